@@ -1,0 +1,143 @@
+//! What one thread holds in registers, and the two things that it does with it.
+
+use core::marker::PhantomData;
+
+use super::{Form, Hold, Lines, Parts};
+use crate::sys::{self, Packet, Space};
+use crate::{Plain, Real};
+
+/// Where a thread's loads of one round lie in an operand: load `k` is at `first + k * step`
+/// elements, and exists if `k * apart < left`.
+#[derive(Clone, Copy)]
+pub(super) struct Run {
+    pub first: usize,
+    pub step: usize,
+    /// The distance between two loads, in loads along the line.
+    pub apart: u32,
+    /// How many loads the line has from the first on.
+    pub left: u32,
+}
+
+impl Run {
+    #[inline(always)]
+    pub fn has(self, load: usize) -> bool {
+        load as u32 * self.apart < self.left
+    }
+
+    #[inline(always)]
+    pub fn address<T>(self, operand: *const u8, load: usize) -> *mut u8 {
+        let first = operand.cast::<T>().wrapping_add(self.first);
+        first.wrapping_add(load * self.step).cast_mut().cast()
+    }
+}
+
+/// One round of loads from each input of the lines `L`.
+pub(super) struct Chunk<L, const K: usize> {
+    packets: [[Packet; K]; Form::MAX_LOADS],
+    run: Run,
+    lines: PhantomData<L>,
+}
+
+impl<'a, I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Chunk<Lines<'a, I, O, H, K>, K> {
+    const LANES: usize = Lines::<I, O, H, K>::LANES;
+
+    /// # Safety
+    /// The loads of `run` must be in bounds and aligned, in each input.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    pub unsafe fn load(space: Space, inputs: [*const u8; K], run: Run) -> Self {
+        let mut packets = [[Packet::ZERO; K]; Form::MAX_LOADS];
+        for (load, packets) in packets.iter_mut().enumerate().take(H::FORM.loads) {
+            for (packet, input) in packets.iter_mut().zip(inputs) {
+                let (from, bytes) = (run.address::<I>(input, load), Self::LANES * size_of::<I>());
+                // SAFETY: the caller's promise.
+                *packet = unsafe { sys::load_if(run.has(load), space, from, bytes) };
+            }
+        }
+        Self { packets, run, lines: PhantomData }
+    }
+
+    #[inline(always)]
+    fn inputs(&self, load: usize, lane: usize) -> [I::Wide; K] {
+        widen::<I, K>(&self.packets[load], lane)
+    }
+
+    /// The elements that this chunk has of the thread's line `side`, as parts.
+    #[inline(always)]
+    pub fn parts<S>(&self, side: usize, element: impl Fn([I::Wide; K]) -> S) -> impl Parts<S> {
+        Elements { chunk: self, side, element }
+    }
+
+    /// Writes `formula(side, inputs, position)` for each element; the first is at `position`.
+    ///
+    /// # Safety
+    /// The loads of `run` must be in bounds, aligned and this thread's own, in the output.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    pub unsafe fn store(
+        &self,
+        (space, output, run): (Space, *mut u8, Run),
+        position: usize,
+        formula: impl Fn(usize, [I::Wide; K], usize) -> I::Wide,
+    ) {
+        for load in 0..H::FORM.loads {
+            if !run.has(load) {
+                break;
+            }
+            let result = |lane: usize| {
+                let (inputs, offset) = (self.inputs(load, lane), load * run.apart as usize);
+                if H::FORM.is_along() {
+                    formula(0, inputs, position + offset * Self::LANES + lane)
+                } else {
+                    formula(lane, inputs, position + offset)
+                }
+            };
+            let mut packet = Packet::ZERO;
+            if Self::LANES == 1 {
+                packet.set_lane(0, O::narrow(result(0)));
+            }
+            for pair in 0..Self::LANES / 2 {
+                packet.set_lane(pair, O::narrow_pair([result(2 * pair), result(2 * pair + 1)]));
+            }
+            let bytes = Self::LANES * size_of::<O>();
+            // SAFETY: the caller's promise.
+            unsafe { sys::store(space, run.address::<O>(output, load), bytes, packet) };
+        }
+    }
+}
+
+#[inline(always)]
+pub(super) fn widen<I: Real, const K: usize>(packets: &[Packet; K], lane: usize) -> [I::Wide; K] {
+    let mut inputs = [I::Wide::zeroed(); K];
+    for (input, packet) in inputs.iter_mut().zip(packets) {
+        *input = packet.lane::<I>(lane).widen();
+    }
+    inputs
+}
+
+struct Elements<'c, C, E> {
+    chunk: &'c C,
+    side: usize,
+    element: E,
+}
+
+impl<I, O, H, const K: usize, S, E> Parts<S> for Elements<'_, Chunk<Lines<'_, I, O, H, K>, K>, E>
+where
+    I: Real,
+    O: Real<Wide = I::Wide>,
+    H: Hold,
+    E: Fn([I::Wide; K]) -> S,
+{
+    #[inline(always)]
+    fn reduce<A: Plain>(&self, identity: A, value: impl Fn(S) -> A, op: impl Fn(A, A) -> A) -> A {
+        let along = if H::FORM.is_along() { Lines::<I, O, H, K>::LANES } else { 1 };
+        let mut total = identity;
+        for load in 0..H::FORM.loads {
+            // Computed even for a load that is not there: a select costs less than a branch.
+            let mut more = total;
+            for lane in 0..along {
+                more = op(more, value((self.element)(self.chunk.inputs(load, self.side + lane))));
+            }
+            total = if self.chunk.run.has(load) { more } else { total };
+        }
+        total
+    }
+}

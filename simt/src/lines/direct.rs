@@ -1,0 +1,223 @@
+//! Lines that threads load straight from device memory.
+
+use super::chunk::{Chunk, Run, widen};
+use super::layout::SUMMARY_BYTES;
+use super::team::{self, Seat, Table};
+use super::{Access, Ends, Form, Hold, Lines, Pass, Summary};
+use crate::sys::{self, Packet, Space};
+use crate::{Real, block, thread};
+
+/// A thread's share of its lines.
+#[derive(Clone, Copy)]
+struct Share {
+    seat: Seat,
+    tile: usize,
+    /// The block's number among those that share the lines.
+    part: u32,
+    /// The element at which the lines start.
+    start: usize,
+    /// How many elements of the line come before its first load.
+    head: usize,
+    /// How many loads the whole line has; none if the thread has no line.
+    loads: usize,
+    /// The position of the thread's element from the ends of a ragged row, if it has one.
+    end: Option<usize>,
+}
+
+impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, H, K> {
+    #[inline(always)]
+    fn parts(&self) -> u32 {
+        if H::FORM.long { self.raw.layout.parts } else { 1 }
+    }
+
+    #[inline(always)]
+    fn share(&self) -> Share {
+        let layout = &self.raw.layout;
+        let (shape, seat) = (layout.shape, Seat::new(layout, H::FORM.is_along()));
+        let (group, part) = (block::rank() as u32 / self.parts(), block::rank() as u32 % self.parts());
+        let tile = group as usize * layout.teams as usize + seat.team as usize;
+        let mut share = Share { seat, tile, part, start: 0, head: 0, loads: 0, end: None };
+        if H::FORM.is_along() {
+            let len = if tile < shape.outer { shape.len } else { 0 };
+            (share.start, share.loads) = (tile * shape.len, len / Self::LANES);
+            if matches!(H::FORM.access, Access::Ragged) {
+                let row = self.raw.output.wrapping_add(share.start * size_of::<O>());
+                let ends = Ends::new(row, size_of::<O>(), len, Self::LANES);
+                (share.head, share.loads) = (ends.head, ends.vectors);
+                share.end = Some(ends.position(seat.depth as usize)).filter(|&at| part == 0 && at < len);
+            }
+        } else {
+            // SAFETY: `Layout::new` refuses an empty shape.
+            unsafe { core::hint::assert_unchecked(layout.tiles_per_slab != 0) };
+            let (slab, within) = (tile / layout.tiles_per_slab, tile % layout.tiles_per_slab);
+            let line = (within * seat.across as usize + seat.column as usize) * Self::LANES;
+            share.start = slab * shape.len * shape.inner + line;
+            share.loads = if slab < shape.outer && line < shape.inner { shape.len } else { 0 };
+        }
+        share
+    }
+
+    /// The thread's loads of a round, and the position of their first element in the line.
+    #[inline(always)]
+    fn run(&self, share: Share, round: usize) -> (Run, usize) {
+        let layout = &self.raw.layout;
+        let apart = self.parts() * layout.along;
+        let load = round * H::FORM.loads * apart as usize
+            + (share.part * layout.along + share.seat.depth) as usize;
+        let (pitch, position) = match H::FORM.is_along() {
+            true => (Self::LANES, share.head + load * Self::LANES),
+            false => (layout.shape.inner, load),
+        };
+        let left = match H::FORM.long {
+            true => share.loads.saturating_sub(load).min(u32::MAX as usize) as u32,
+            false => (share.loads as u32).saturating_sub(load as u32),
+        };
+        let first = share.start + share.head + load * pitch;
+        (Run { first, step: apart as usize * pitch, apart, left }, position)
+    }
+
+    /// Where the loads of `run` wait in shared memory, if their round is one that does.
+    #[inline(always)]
+    fn kept(&self, run: Run, round: usize) -> Option<([*const u8; K], Run)> {
+        let layout = &self.raw.layout;
+        let from_last = layout.rounds - 1 - round;
+        (H::FORM.long && from_last < layout.kept_rounds as usize).then(|| {
+            let step = layout.block as usize * Self::LANES;
+            let input_len = H::FORM.loads * step;
+            let first = from_last * K * input_len + thread::rank() * Self::LANES;
+            let kept = self.shared.wrapping_add(layout.kept_at as usize);
+            let input = |input| kept.wrapping_add(input * input_len * size_of::<I>()).cast_const();
+            (core::array::from_fn(input), Run { first, step, ..run })
+        })
+    }
+
+    /// Starts copying the rounds that wait in shared memory. Each thread reads only its own copies,
+    /// so they need no barrier.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    fn keep(&self, share: Share) {
+        let layout = &self.raw.layout;
+        for round in layout.rounds - layout.kept_rounds as usize..layout.rounds {
+            let run = self.run(share, round).0;
+            let Some((places, kept)) = self.kept(run, round) else { continue };
+            for load in 0..H::FORM.loads {
+                for (place, input) in places.into_iter().zip(self.raw.inputs) {
+                    let (to, from) = (kept.address::<I>(place, load), run.address::<I>(input, load));
+                    if run.has(load) {
+                        // SAFETY: the module's note; and the layout has room for the kept rounds.
+                        unsafe { sys::copy_async(to, from, Self::LANES * size_of::<I>()) };
+                    }
+                }
+            }
+        }
+    }
+
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    fn fetch(&self, share: Share, round: usize) -> Chunk<Self, K> {
+        let run = self.run(share, round).0;
+        match self.kept(run, round) {
+            Some((inputs, kept)) => {
+                sys::wait_for_copies();
+                // SAFETY: `keep` copied these.
+                unsafe { Chunk::load(Space::Shared, inputs, kept) }
+            }
+            // SAFETY: the module's note.
+            None => unsafe { Chunk::load(Space::Global, self.raw.inputs, run) },
+        }
+    }
+
+    /// The summaries that the parts of this thread's tile leave in the workspace.
+    #[inline(always)]
+    fn workspace(&self, Share { seat, tile, .. }: Share) -> Table {
+        let (count, side_by_side) = (self.parts(), Self::SIDE_BY_SIDE);
+        let tile_bytes = (count * seat.across) as usize * side_by_side * SUMMARY_BYTES;
+        let base = self.raw.workspace.wrapping_add(tile * tile_bytes);
+        Table { space: Space::Global, base, count, seat, side_by_side }
+    }
+
+    #[inline(always)]
+    pub(super) fn map_direct<S: Summary, F: Fn([I::Wide; K], usize) -> I::Wide + Copy>(
+        self,
+        element: impl Fn([I::Wide; K]) -> S + Copy,
+        line: impl Fn(S) -> F,
+    ) {
+        let (layout, share) = (&self.raw.layout, self.share());
+        let (pass, rounds) = if H::FORM.long { (layout.pass, layout.rounds) } else { (Pass::Whole, 1) };
+        let Share { seat, start, end, .. } = share;
+
+        if H::FORM.long {
+            self.keep(share);
+        }
+        let end_inputs = self.raw.inputs.map(|input| {
+            let from = input.wrapping_add((start + end.unwrap_or(0)) * size_of::<I>());
+            match H::FORM.access {
+                // SAFETY: the module's note.
+                Access::Ragged => unsafe { sys::load_if(end.is_some(), Space::Global, from, size_of::<I>()) },
+                _ => Packet::ZERO,
+            }
+        });
+
+        // The last round stays in registers, and is all that the second pass of a split needs now.
+        let mut all = [S::of(&[]); Form::MAX_SIDE_BY_SIDE];
+        let summaries = &mut all[..Self::SIDE_BY_SIDE];
+        let mut round = if pass == Pass::Finish { rounds - 1 } else { 0 };
+        let mut chunk = loop {
+            let chunk = self.fetch(share, round);
+            if pass == Pass::Finish {
+                break chunk;
+            }
+            for (side, summary) in summaries.iter_mut().enumerate() {
+                let more = S::of(&chunk.parts(side, element));
+                *summary = if H::FORM.long { S::of(&[*summary, more]) } else { more };
+            }
+            if round + 1 == rounds {
+                break chunk;
+            }
+            round += 1;
+        };
+        if end.is_some() {
+            summaries[0] = S::of(&[summaries[0], element(widen::<I, K>(&end_inputs, 0))]);
+        }
+        if pass == Pass::Finish {
+            for (side, summary) in summaries.iter_mut().enumerate() {
+                // SAFETY: the workspace has room for each part, which the first pass wrote.
+                *summary = unsafe { self.workspace(share).gather(side, seat.depth, layout.along) };
+            }
+        }
+
+        let clustered = pass == Pass::Whole && self.parts() > 1;
+        // SAFETY: bound with this layout, and `self` is consumed.
+        unsafe { team::merge(summaries, layout, seat, self.shared, clustered) };
+
+        if pass == Pass::Summarise {
+            for (side, &summary) in summaries.iter().enumerate().filter(|_| seat.depth == 0) {
+                let entry = self.workspace(share).entry(share.part, side);
+                // SAFETY: the workspace has room for each part, and one thread writes each entry.
+                unsafe { sys::write(Space::Global, entry, summary) };
+            }
+            return;
+        }
+
+        let mut formulas = [line(summaries[0]); Form::MAX_SIDE_BY_SIDE];
+        for (formula, &summary) in formulas.iter_mut().zip(&*summaries).skip(1) {
+            *formula = line(summary);
+        }
+        // Backwards, so that what is read twice is most likely still in the cache.
+        loop {
+            let (run, position) = self.run(share, round);
+            let formula = |side: usize, inputs, position| formulas[side](inputs, position);
+            // SAFETY: the module's note.
+            unsafe { chunk.store((Space::Global, self.raw.output, run), position, formula) };
+            if round == 0 {
+                break;
+            }
+            round -= 1;
+            chunk = self.fetch(share, round);
+        }
+        if let Some(position) = end {
+            let result = O::narrow(formulas[0](widen::<I, K>(&end_inputs, 0), position));
+            let to = self.raw.output.wrapping_add((start + position) * size_of::<O>());
+            // SAFETY: the module's note.
+            unsafe { sys::write(Space::Global, to, result) };
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! The ways in which a thread can hold its share of a line.
+
+use core::marker::PhantomData;
+
+use super::Sizes;
+
+/// How a thread reaches its elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// See [`Along`].
+    Along,
+    /// See [`Ragged`].
+    Ragged,
+    /// See [`Across`].
+    Across,
+    /// See [`Single`].
+    Single,
+    /// See [`Staged`].
+    Staged,
+}
+
+/// A [`Hold`] as a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Form {
+    /// How a thread reaches its elements.
+    pub access: Access,
+    /// How many loads of each input a thread holds in registers: from 1 to 16.
+    pub loads: usize,
+    /// See [`Long`].
+    pub long: bool,
+}
+
+impl Form {
+    pub(super) const MAX_LOADS: usize = 16;
+    pub(super) const MAX_SIDE_BY_SIDE: usize = 4;
+
+    /// How many elements one load or store moves.
+    pub const fn lanes(self, sizes: Sizes) -> usize {
+        let most = 16 / if sizes.input > sizes.output { sizes.input } else { sizes.output };
+        match self.access {
+            Access::Across if most > Self::MAX_SIDE_BY_SIDE => Self::MAX_SIDE_BY_SIDE,
+            Access::Along | Access::Ragged | Access::Across => most,
+            Access::Single | Access::Staged => 1,
+        }
+    }
+
+    /// How many lines one thread works on at once.
+    pub const fn side_by_side(self, sizes: Sizes) -> usize {
+        if matches!(self.access, Access::Across) { self.lanes(sizes) } else { 1 }
+    }
+
+    /// Whether vectors lie along the line, which must then be a row.
+    pub const fn is_along(self) -> bool {
+        matches!(self.access, Access::Along | Access::Ragged)
+    }
+}
+
+/// A way to hold a line, fixed at compile time so that the line stays in registers.
+pub trait Hold: 'static {
+    /// The same, as a value.
+    const FORM: Form;
+}
+
+macro_rules! holds {
+    ($($(#[$doc:meta])* $name:ident;)*) => {$(
+        $(#[$doc])*
+        pub struct $name<const N: usize>;
+
+        impl<const N: usize> Hold for $name<N> {
+            const FORM: Form = Form { access: Access::$name, loads: N, long: false };
+        }
+    )*};
+}
+holds! {
+    /// `N` vectors of a row that is aligned to them and a whole number of them long.
+    Along;
+    /// `N` aligned vectors of a row of any length, and one of the elements at its two ends. All
+    /// operands must be misaligned by the same number of elements.
+    Ragged;
+    /// `N` vectors that each cross neighbouring lines, for an axis that is not the last.
+    Across;
+    /// `N` single elements: any shape, at any alignment.
+    Single;
+    /// `N` single elements from shared memory, to which the block copies whole slabs as vectors:
+    /// for short lines of any shape and alignment.
+    Staged;
+}
+
+/// `H` for lines of any length. A thread takes its share in rounds, some of which wait in shared
+/// memory while the rest are read twice, and a line may be spread over several blocks.
+pub struct Long<H>(PhantomData<H>);
+
+impl<H: Hold> Hold for Long<H> {
+    const FORM: Form = Form { long: true, ..H::FORM };
+}

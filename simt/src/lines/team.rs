@@ -1,0 +1,173 @@
+//! Merging summaries across the threads that share a line.
+
+use super::layout::SUMMARY_BYTES;
+use super::{Layout, Parts, Summary};
+use crate::sys::{self, Space};
+use crate::{Plain, block, warp};
+
+/// A thread's place in its team.
+#[derive(Clone, Copy)]
+pub(super) struct Seat {
+    /// The team's number in the block.
+    pub team: u32,
+    /// Which of the tile's lines, or groups of lines, the thread works on.
+    pub column: u32,
+    /// Its number among the block's threads that share those.
+    pub depth: u32,
+    /// How many columns the team has.
+    pub across: u32,
+}
+
+impl Seat {
+    /// `rows` says at compile time that the team has one column.
+    #[inline(always)]
+    pub fn new(layout: &Layout, rows: bool) -> Self {
+        let thread = crate::thread::rank() as u32;
+        let shift = if rows { 0 } else { layout.across_shift };
+        Self {
+            team: thread >> layout.team_shift,
+            column: thread & ((1 << shift) - 1),
+            depth: (thread >> shift) & layout.along_mask,
+            across: 1 << shift,
+        }
+    }
+
+    /// Merges among the team's lanes of this warp.
+    #[inline(always)]
+    pub fn merge_lanes<S: Summary>(self, layout: &Layout, own: S) -> S {
+        S::of(&Lanes { own, nearest: self.across, lanes: layout.team_lanes })
+    }
+}
+
+/// One summary in each of the lanes that differ from this one by `nearest`, twice that, and so on.
+struct Lanes<S> {
+    own: S,
+    nearest: u32,
+    lanes: u32,
+}
+
+impl<S: Copy> Parts<S> for Lanes<S> {
+    #[inline(always)]
+    fn reduce<A: Plain>(&self, identity: A, value: impl Fn(S) -> A, op: impl Fn(A, A) -> A) -> A {
+        let mut total = op(identity, value(self.own));
+        let mut distance = self.nearest;
+        while distance < self.lanes {
+            total = op(total, warp::shuffle_xor(total, distance as usize));
+            distance *= 2;
+        }
+        total
+    }
+}
+
+/// Summaries in memory: for each of `count` sources, one for each line of a tile.
+#[derive(Clone, Copy)]
+pub(super) struct Table {
+    pub space: Space,
+    pub base: *mut u8,
+    pub count: u32,
+    pub seat: Seat,
+    pub side_by_side: usize,
+}
+
+impl Table {
+    #[inline(always)]
+    pub fn entry(self, source: u32, side: usize) -> *mut u8 {
+        let group = (source * self.seat.across + self.seat.column) as usize;
+        self.base.wrapping_add((group * self.side_by_side + side) * SUMMARY_BYTES)
+    }
+
+    /// Merges this thread's share of the sources: `first`, `first + step` and so on.
+    ///
+    /// # Safety
+    /// The table must be in bounds, and its writes must be done.
+    #[inline(always)]
+    pub unsafe fn gather<S: Summary>(self, side: usize, first: u32, step: u32) -> S {
+        S::of(&Entries { table: self, side, first, step })
+    }
+
+    /// Merges all the sources, in each warp.
+    ///
+    /// # Safety
+    /// As for [`Table::gather`]; and the team must be a whole block.
+    #[inline(always)]
+    unsafe fn merge<S: Summary>(self, layout: &Layout, side: usize) -> S {
+        let shift = self.seat.across.trailing_zeros();
+        // SAFETY: the caller's promise.
+        let share = unsafe { self.gather(side, warp::lane() as u32 >> shift, 32 >> shift) };
+        self.seat.merge_lanes(layout, share)
+    }
+}
+
+struct Entries {
+    table: Table,
+    side: usize,
+    first: u32,
+    step: u32,
+}
+
+impl<S: Plain> Parts<S> for Entries {
+    #[inline(always)]
+    fn reduce<A: Plain>(&self, identity: A, value: impl Fn(S) -> A, op: impl Fn(A, A) -> A) -> A {
+        let (mut total, mut source) = (identity, self.first);
+        while source < self.table.count {
+            // SAFETY: the promise of `gather`.
+            let part = unsafe { sys::read(self.table.space, self.table.entry(source, self.side)) };
+            total = op(total, value(part));
+            source += self.step;
+        }
+        total
+    }
+}
+
+/// Gives every thread of a team the summaries of its whole lines, from those of its own shares.
+/// `clustered` says that the blocks of a cluster share the lines.
+///
+/// # Safety
+/// `shared` must be the block's shared memory for `layout`, and each thread may call this once.
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+pub(super) unsafe fn merge<S: Summary>(
+    summaries: &mut [S],
+    layout: &Layout,
+    seat: Seat,
+    shared: *mut u8,
+    clustered: bool,
+) {
+    let side_by_side = summaries.len();
+    let mut table = Table { space: Space::Shared, base: shared, count: 0, seat, side_by_side };
+    for summary in summaries.iter_mut() {
+        *summary = seat.merge_lanes(layout, *summary);
+    }
+    if layout.team_warps > 1 {
+        table.count = layout.team_warps;
+        if (warp::lane() as u32) < seat.across {
+            for (side, &summary) in summaries.iter().enumerate() {
+                // SAFETY: the layout has room for an entry of each warp.
+                unsafe { sys::write(Space::Shared, table.entry(warp::index() as u32, side), summary) };
+            }
+        }
+        block::sync();
+        for (side, summary) in summaries.iter_mut().enumerate() {
+            // SAFETY: written before the barrier.
+            *summary = unsafe { table.merge(layout, side) };
+        }
+    }
+    if clustered {
+        let used = table.count as usize * seat.across as usize * side_by_side * SUMMARY_BYTES;
+        table = Table { base: shared.wrapping_add(used), count: layout.parts, ..table };
+        // Each block writes into every peer, so that one barrier is enough.
+        let mut peer = seat.depth;
+        while peer < layout.parts {
+            for (side, &summary) in summaries.iter().enumerate() {
+                let entry = sys::in_peer(table.entry(sys::cluster_rank(), side), peer);
+                // SAFETY: the layout has room for an entry of each block, in each block.
+                unsafe { sys::write(Space::Cluster, entry, summary) };
+            }
+            peer += layout.along;
+        }
+        sys::cluster_sync();
+        for (side, summary) in summaries.iter_mut().enumerate() {
+            // SAFETY: written before the barrier.
+            *summary = unsafe { table.merge(layout, side) };
+        }
+    }
+}

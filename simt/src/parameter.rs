@@ -1,0 +1,185 @@
+//! How the bytes of a launch become a kernel's parameters.
+
+use core::cell::Cell;
+use core::mem::MaybeUninit;
+
+use crate::{Plain, Value, cluster, sys};
+
+/// A type that may stand in a kernel's signature. Derive `Arguments` for a struct of them.
+///
+/// # Safety
+/// `Raw` must have the same layout on the host and the device, and `bind` must hand out only what
+/// every thread of the grid may hold at once.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a kernel parameter",
+    note = "take a `Value`, `&[T]`, `Disjoint<T>` or its kin, or a struct with `#[derive(Arguments)]`"
+)]
+pub unsafe trait Parameter {
+    /// What the launch carries.
+    #[doc(hidden)]
+    type Raw: Copy;
+    /// `Self`, living as long as one thread's call.
+    #[doc(hidden)]
+    type Bound<'a>;
+    /// Bytes of shared memory known at compile time.
+    #[doc(hidden)]
+    const STATIC_SHARED: usize = 0;
+    /// Whether blocks may reach each other's shared memory through it.
+    #[doc(hidden)]
+    const CLUSTERED: bool = false;
+
+    /// # Safety
+    /// `raw` must have been packed by the runtime for the running launch, and each thread must bind
+    /// each parameter once, in the order of the signature.
+    #[doc(hidden)]
+    unsafe fn bind(raw: Self::Raw, scope: &Scope) -> Self::Bound<'_>;
+}
+
+// SAFETY: a value's layout is fixed, and each thread gets a copy.
+unsafe impl<T: Value> Parameter for T {
+    type Raw = T;
+    type Bound<'a> = T;
+
+    #[inline(always)]
+    unsafe fn bind(raw: T, _: &Scope) -> T {
+        raw
+    }
+}
+
+/// A device address and a length in elements.
+#[doc(hidden)]
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct RawSlice<T> {
+    pub first: *mut T,
+    pub len: usize,
+}
+
+impl<T> RawSlice<T> {
+    #[inline(always)]
+    pub(crate) fn in_global_memory(self) -> Self {
+        Self { first: sys::global(self.first), ..self }
+    }
+}
+
+// SAFETY: the runtime orders the launch after every writer and refuses an overlapping output.
+unsafe impl<T: Plain> Parameter for &[T] {
+    type Raw = RawSlice<T>;
+    type Bound<'a> = &'a [T];
+
+    #[inline(always)]
+    unsafe fn bind(raw: RawSlice<T>, _: &Scope) -> &[T] {
+        // SAFETY: the runtime keeps these elements alive and unwritten during the launch.
+        unsafe { core::slice::from_raw_parts(sys::global(raw.first), raw.len) }
+    }
+}
+
+/// An `Option` with a fixed layout.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Maybe<T: Copy> {
+    value: MaybeUninit<T>,
+    present: bool,
+}
+
+impl<T: Copy> From<Option<T>> for Maybe<T> {
+    fn from(value: Option<T>) -> Self {
+        let present = value.is_some();
+        Self { value: value.map_or(MaybeUninit::zeroed(), MaybeUninit::new), present }
+    }
+}
+
+// SAFETY: as for `P`.
+unsafe impl<P: Parameter> Parameter for Option<P> {
+    type Raw = Maybe<P::Raw>;
+    type Bound<'a> = Option<P::Bound<'a>>;
+    const STATIC_SHARED: usize = P::STATIC_SHARED;
+    const CLUSTERED: bool = P::CLUSTERED;
+
+    #[inline(always)]
+    unsafe fn bind(raw: Self::Raw, scope: &Scope) -> Self::Bound<'_> {
+        // SAFETY: `present` says that the value was written; the rest is the caller's promise.
+        raw.present.then(|| unsafe { P::bind(raw.value.assume_init(), scope) })
+    }
+}
+
+/// The most shared memory that a block may have on every chip from `arch` on, less what onstream
+/// keeps for itself.
+pub const fn shared_limit(arch: u32) -> usize {
+    let kibibytes = match arch {
+        ..80 => 64,
+        80..90 => 99,
+        90.. => 227,
+    };
+    kibibytes * 1024 - Scope::RESERVED_SHARED
+}
+
+/// What a kernel's attribute and signature ask of a launch.
+#[doc(hidden)]
+#[derive(Clone, Copy)]
+pub struct Rules {
+    /// How many dimensions the grid has.
+    pub rank: usize,
+    pub block: Option<[u32; 3]>,
+    pub max_block: u32,
+    pub cluster: Option<u32>,
+    pub clustered: bool,
+    pub arch: u32,
+}
+
+impl Rules {
+    pub const fn block_is_possible([x, y, z]: [usize; 3]) -> bool {
+        x <= 1024 && y <= 1024 && z <= 64 && matches!(x * y * z, 1..=1024)
+    }
+
+    pub const fn max_threads(&self) -> u32 {
+        match self.block {
+            Some([x, y, z]) => x * y * z,
+            None => self.max_block,
+        }
+    }
+}
+
+/// One thread's call of a kernel. Parameters borrow from it, so none outlives the call.
+#[doc(hidden)]
+pub struct Scope {
+    shared_used: Cell<usize>,
+    clustered: bool,
+}
+
+impl Scope {
+    /// The control words, and the gap that aligns what follows them.
+    pub const RESERVED_SHARED: usize = 128;
+
+    /// # Safety
+    /// The running launch must follow `rules`, and every thread must call this first.
+    #[inline(always)]
+    pub unsafe fn enter(rules: Rules) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe { sys::assume_launch(rules) };
+        if rules.clustered {
+            cluster::enter();
+        }
+        Self { shared_used: Cell::new(0), clustered: rules.clustered }
+    }
+
+    #[inline(always)]
+    pub fn leave(&self) {
+        if self.clustered {
+            cluster::leave();
+        }
+    }
+
+    /// Where the next piece of shared memory starts. The host lays pieces out with this too.
+    #[inline(always)]
+    pub const fn next_shared(used: usize) -> usize {
+        used.next_multiple_of(16)
+    }
+
+    #[inline(always)]
+    pub(crate) fn take_shared(&self, bytes: usize) -> *mut u8 {
+        let start = Self::next_shared(self.shared_used.get());
+        self.shared_used.set(start + bytes);
+        sys::shared_base().wrapping_add(start)
+    }
+}

@@ -1,0 +1,136 @@
+//! The PTX form of the primitives.
+//!
+//! # Note: one PTX for every chip
+//! Kernels are compiled once, for sm_75. Where newer chips have a better instruction, the assembly
+//! holds both forms between `//onstream:` marks, and the runtime keeps one when it loads a module.
+//!
+//! # Note: barriers are intrinsics
+//! LLVM does not copy its convergent intrinsics into divergent branches, but it may copy `asm!`.
+//! So whatever synchronises is an intrinsic, or takes an operand from one.
+
+/// Assembly text that is `new` on chips that meet the condition, and `old` on the others.
+macro_rules! per_chip {
+    ($condition:literal, $new:expr, $old:expr) => {
+        concat!(
+            "\n//onstream: if ", $condition, "\n", $new,
+            "\n//onstream: else\n", $old, "\n//onstream: end\n"
+        )
+    };
+}
+
+mod atomic;
+mod cluster;
+pub mod math;
+mod memory;
+mod support;
+
+use core::hint::assert_unchecked;
+
+pub use atomic::{fence, touch_atomically};
+pub use cluster::*;
+pub use memory::*;
+pub use support::print;
+
+use super::Route;
+use crate::Plain;
+use crate::parameter::Rules;
+
+const WHOLE_WARP: u32 = u32::MAX;
+
+unsafe extern "unadjusted" {
+    #[link_name = "llvm.nvvm.barrier.cta.sync.all"]
+    safe fn barrier(id: u32);
+    #[link_name = "llvm.nvvm.bar.warp.sync"]
+    safe fn warp_barrier(mask: u32);
+    #[link_name = "llvm.nvvm.activemask"]
+    safe fn active_mask() -> u32;
+    #[link_name = "llvm.nvvm.vote.ballot.sync"]
+    safe fn vote_ballot(mask: u32, vote: bool) -> u32;
+    #[link_name = "llvm.nvvm.shfl.sync.idx.i32"]
+    safe fn shuffle_from(mask: u32, word: u32, lane: u32, clamp: u32) -> u32;
+    #[link_name = "llvm.nvvm.shfl.sync.bfly.i32"]
+    safe fn shuffle_xor(mask: u32, word: u32, lanes: u32, clamp: u32) -> u32;
+    #[link_name = "llvm.nvvm.shfl.sync.up.i32"]
+    safe fn shuffle_up(mask: u32, word: u32, by: u32, clamp: u32) -> u32;
+    #[link_name = "llvm.nvvm.shfl.sync.down.i32"]
+    safe fn shuffle_down(mask: u32, word: u32, by: u32, clamp: u32) -> u32;
+}
+
+macro_rules! registers {
+    ($($name:ident = $x:literal $y:literal $z:literal;)*) => {$(
+        #[inline(always)]
+        pub fn $name() -> [u32; 3] {
+            unsafe extern "unadjusted" {
+                #[link_name = concat!("llvm.nvvm.read.ptx.sreg.", $x)]
+                safe fn x() -> u32;
+                #[link_name = concat!("llvm.nvvm.read.ptx.sreg.", $y)]
+                safe fn y() -> u32;
+                #[link_name = concat!("llvm.nvvm.read.ptx.sreg.", $z)]
+                safe fn z() -> u32;
+            }
+            [x(), y(), z()]
+        }
+    )*};
+}
+registers! {
+    thread_index = "tid.x" "tid.y" "tid.z";
+    block_index = "ctaid.x" "ctaid.y" "ctaid.z";
+    block_dim = "ntid.x" "ntid.y" "ntid.z";
+    grid_dim = "nctaid.x" "nctaid.y" "nctaid.z";
+}
+
+/// Tells the optimiser what the launch looks like, so that unused dimensions cost nothing.
+#[inline(always)]
+pub unsafe fn assume_launch(rules: Rules) {
+    crate::unroll!(for axis in 0..3 {
+        let unused = axis >= rules.rank;
+        let size = rules.block.map(|block| block[axis]).or(unused.then_some(1));
+        // SAFETY: the caller says that the launch follows the rules.
+        unsafe {
+            if let Some(size) = size {
+                assert_unchecked(block_dim()[axis] == size);
+                assert_unchecked(thread_index()[axis] < size);
+            }
+            if unused {
+                assert_unchecked(grid_dim()[axis] == 1);
+                assert_unchecked(block_index()[axis] == 0);
+            }
+        }
+    });
+}
+
+#[inline(always)]
+pub fn warp_sync() {
+    warp_barrier(WHOLE_WARP);
+}
+
+/// `barrier.sync`, which unlike `bar.sync` is defined when a warp has diverged.
+#[inline(always)]
+pub fn block_sync() {
+    barrier(0);
+}
+
+#[inline(always)]
+pub fn ballot(vote: bool) -> u32 {
+    vote_ballot(WHOLE_WARP, vote)
+}
+
+#[inline(always)]
+pub fn shuffle<T: Plain>(mut value: T, route: Route, operand: u32) -> T {
+    let bytes = (&raw mut value).cast::<u8>();
+    for index in 0..size_of::<T>().div_ceil(4) {
+        let (piece, len) = (bytes.wrapping_add(4 * index), 4.min(size_of::<T>() - 4 * index));
+        let mut word = 0_u32;
+        // SAFETY: `len` bytes of `value`, which has no padding.
+        unsafe { piece.copy_to_nonoverlapping((&raw mut word).cast(), len) };
+        word = match route {
+            Route::From => shuffle_from(WHOLE_WARP, word, operand, 31),
+            Route::Xor => shuffle_xor(WHOLE_WARP, word, operand, 31),
+            Route::Up => shuffle_up(WHOLE_WARP, word, operand, 0),
+            Route::Down => shuffle_down(WHOLE_WARP, word, operand, 31),
+        };
+        // SAFETY: the same bytes, and any bits are a `T`.
+        unsafe { piece.copy_from_nonoverlapping((&raw const word).cast(), len) };
+    }
+    value
+}
