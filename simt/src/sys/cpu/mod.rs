@@ -37,7 +37,7 @@ pub trait Executor {
     fn meet(&self, meeting: Meeting, at: &'static Location<'static>);
     /// Offers `word` to the warp and waits for it. The result holds each lane's word, and is valid
     /// until this thread's next call.
-    fn exchange(&self, word: u64, at: &'static Location<'static>) -> *const [u64; 32];
+    fn exchange(&self, lane: usize, word: u64, at: &'static Location<'static>) -> *const [u64; 32];
     /// Lets other threads run, since this one may be spinning.
     fn give_way(&self);
     /// Reports an access to the checker; called only when it is on.
@@ -165,7 +165,7 @@ pub fn shuffle<T: Plain>(mut value: T, route: Route, operand: u32) -> T {
     for piece in bytes.chunks_mut(8) {
         let mut word = [0; 8];
         word[..piece.len()].copy_from_slice(piece);
-        let words = executor().exchange(u64::from_ne_bytes(word), Location::caller());
+        let words = executor().exchange(own as usize, u64::from_ne_bytes(word), Location::caller());
         // SAFETY: read before this thread's next call.
         piece.copy_from_slice(&unsafe { (*words)[from] }.to_ne_bytes()[..piece.len()]);
     }
@@ -175,7 +175,7 @@ pub fn shuffle<T: Plain>(mut value: T, route: Route, operand: u32) -> T {
 #[track_caller]
 pub fn ballot(vote: bool) -> u32 {
     // SAFETY: read before this thread's next call.
-    let votes = unsafe { *executor().exchange(vote.into(), Location::caller()) };
+    let votes = unsafe { *executor().exchange(crate::warp::lane(), vote.into(), Location::caller()) };
     (0..crate::warp::lanes()).fold(0, |mask, lane| mask | ((votes[lane] & 1) as u32) << lane)
 }
 

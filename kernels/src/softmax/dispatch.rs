@@ -1,0 +1,48 @@
+//! Finds the kernel instance for a pair of types and a hold.
+
+use onstream::simt::Real;
+use onstream::simt::lines::{Across, Along, Form, Hold, Long, Ragged, Single, Staged};
+use onstream::{Error, LineOperands, Result, bf16, f16};
+
+use super::gpu;
+
+/// An input type whose softmax can be of type `Y`: each of `f16`, `bf16`, `f32` and `f64` with
+/// itself, and the first two with `f32`. Gradients have the types of what they are gradients of.
+#[diagnostic::on_unimplemented(
+    message = "there is no softmax from `{Self}` to `{Y}`",
+    note = "it takes `f16`, `bf16`, `f32` or `f64` to the same type, or `f16` or `bf16` to `f32`"
+)]
+pub trait Precision<Y: Real>: Real {
+    #[doc(hidden)]
+    fn forward(operands: LineOperands<'_, Self, Y, 1>, form: Form, log: bool) -> Result<()>;
+    #[doc(hidden)]
+    fn backward(operands: LineOperands<'_, Y, Self, 2>, form: Form, log: bool) -> Result<()>;
+}
+
+macro_rules! method {
+    ($name:ident, $kernel:ident, $X:ty, $Y:ty, $operands:ty) => {
+        method!(@holds $name, $kernel, $X, $Y, $operands, [Along<1>, Along<2>, Along<4>, Along<8>, Ragged<2>, Ragged<4>, Long<Ragged<2>>, Long<Ragged<4>>, Staged<4>, Staged<8>, Staged<12>, Staged<16>, Across<4>, Across<8>, Long<Across<4>>, Long<Across<8>>, Single<8>, Single<16>, Long<Single<16>>]);
+    };
+    (@holds $name:ident, $kernel:ident, $X:ty, $Y:ty, $operands:ty, [$($H:ty),* $(,)?]) => {
+        fn $name(operands: $operands, form: Form, log: bool) -> Result<()> {
+            let grid = operands.grid();
+            match (form, log) {
+                $(
+                    (<$H>::FORM, false) => gpu::$kernel::<$X, $Y, $H, false>(grid, operands),
+                    (<$H>::FORM, true) => gpu::$kernel::<$X, $Y, $H, true>(grid, operands),
+                )*
+                _ => Err(Error::invalid(format_args!("softmax is not compiled for {form:?}"))),
+            }
+        }
+    };
+}
+
+macro_rules! precisions {
+    ($($X:ty => $Y:ty),*) => {$(
+        impl Precision<$Y> for $X {
+            method!(forward, softmax, $X, $Y, LineOperands<'_, $X, $Y, 1>);
+            method!(backward, softmax_backward, $X, $Y, LineOperands<'_, $Y, $X, 2>);
+        }
+    )*};
+}
+precisions!(f32 => f32, f64 => f64, f16 => f16, bf16 => bf16, f16 => f32, bf16 => f32);

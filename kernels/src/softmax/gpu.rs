@@ -1,0 +1,57 @@
+//! The arithmetic. `simt::lines` does the loading, reducing and storing, for every hold `H`.
+
+use onstream::simt::lines::{Across, Along, Hold, Lines, Long, Parts, Ragged, Single, Staged, Summary};
+use onstream::simt::prelude::*;
+
+/// The sum of `exp(x)` over some elements, as `sum * exp(max)`, which cannot overflow.
+#[derive(Clone, Copy, Plain)]
+#[repr(C)]
+struct SumOfExps<A> {
+    max: A,
+    sum: A,
+}
+
+impl<A: Float> Summary for SumOfExps<A> {
+    #[inline(always)]
+    fn of(parts: &impl Parts<Self>) -> Self {
+        // From the least finite number, so that a part of all -inf adds zero and not NaN.
+        let max = parts.reduce(A::MIN, |part| part.max, A::max);
+        let sum = parts.reduce(A::ZERO, |part| part.sum * (part.max - max).fast_exp(), A::add);
+        Self { max, sum }
+    }
+}
+
+/// `exp`, as accurate as a result of type `T` can show.
+#[inline(always)]
+fn exp_for<T: Real>(x: T::Wide) -> T::Wide {
+    if size_of::<T>() == 2 { x.fast_exp() } else { x.exp() }
+}
+
+#[kernel(
+    max_block = 512,
+    for (X, Y) in [(f32, f32), (f64, f64), (f16, f16), (bf16, bf16), (f16, f32), (bf16, f32)],
+    for H in [Along<1>, Along<2>, Along<4>, Along<8>, Ragged<2>, Ragged<4>, Long<Ragged<2>>, Long<Ragged<4>>, Staged<4>, Staged<8>, Staged<12>, Staged<16>, Across<4>, Across<8>, Long<Across<4>>, Long<Across<8>>, Single<8>, Single<16>, Long<Single<16>>],
+    for LOG in [false, true],
+)]
+pub fn softmax<X: Real, Y: Real<Wide = X::Wide>, H: Hold, const LOG: bool>(lines: Lines<X, Y, H, 1>) {
+    lines.map(
+        |[x]| SumOfExps { max: x, sum: Float::ONE },
+        |SumOfExps { max, sum }| {
+            let scale = if LOG { sum.ln() } else { X::Wide::ONE / sum };
+            move |[x], _| if LOG { x - max - scale } else { exp_for::<Y>(x - max) * scale }
+        },
+    );
+}
+
+#[kernel(
+    max_block = 512,
+    for (X, Y) in [(f32, f32), (f64, f64), (f16, f16), (bf16, bf16), (f16, f32), (bf16, f32)],
+    for H in [Along<1>, Along<2>, Along<4>, Along<8>, Ragged<2>, Ragged<4>, Long<Ragged<2>>, Long<Ragged<4>>, Staged<4>, Staged<8>, Staged<12>, Staged<16>, Across<4>, Across<8>, Long<Across<4>>, Long<Across<8>>, Single<8>, Single<16>, Long<Single<16>>],
+    for LOG in [false, true],
+)]
+pub fn softmax_backward<X: Real, Y: Real<Wide = X::Wide>, H: Hold, const LOG: bool>(lines: Lines<Y, X, H, 2>) {
+    lines.map(
+        |[y, dy]| if LOG { dy } else { y * dy },
+        |sum| move |[y, dy], _| if LOG { dy - exp_for::<X>(y) * sum } else { y * (dy - sum) },
+    );
+}

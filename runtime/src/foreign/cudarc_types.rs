@@ -1,0 +1,1 @@
+//! The safe form of adopting and borrowing, for cudarc's streams and slices.
