@@ -26,6 +26,8 @@ const FLAGS: &[&str] = &[
     // An array stays in registers only if the loops over it are unrolled.
     "-Cllvm-args=-unroll-threshold=8000",
     "-Cllvm-args=-unroll-full-max-count=64",
+    // Copying a loop for each way of a uniform branch only makes the driver's compiler slower.
+    "-Cllvm-args=-enable-nontrivial-unswitch=false",
 ];
 
 /// Fewer entries than this are not worth another compiler.

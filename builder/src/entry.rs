@@ -39,8 +39,9 @@ pub fn expand(kernel: &Kernel, instance: &Instance, number: usize) -> (String, S
             unsafe extern "ptx-kernel" fn #entry(#(#inputs,)* _: ::onstream::simt::__private::Ticket) {
                 unsafe {
                     ::core::arch::asm!(
-                        "//onstream: entry {} {} {}",
-                        const __RULES.max_threads(), const __RULES.clustered as u32, const __RULES.arch,
+                        "//onstream: entry {} {} {} {}",
+                        const __RULES.max_threads(), const __RULES.min_blocks,
+                        const __RULES.clustered as u32, const __RULES.arch,
                         options(nomem, nostack),
                     );
                     #run

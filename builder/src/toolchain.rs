@@ -20,7 +20,6 @@ const FLAGS: &[&str] = &[
     "-Copt-level=3",
     "-Cpanic=abort",
     "-Ccodegen-units=1",
-    "--cap-lints=allow",
     // This pass copies barriers into divergent branches.
     "-Zmir-enable-passes=-JumpThreading",
 ];
@@ -89,6 +88,8 @@ impl Toolchain {
         let mut rustc = Command::new(&self.rustc);
         // Unlocks the PTX calling convention and intrinsics, for this child process alone.
         rustc.env("RUSTC_BOOTSTRAP", "1").args(["--target", TARGET]).args(self.flags());
+        // The host's compiler has linted the same code.
+        rustc.arg("--cap-lints=allow");
         rustc
     }
 

@@ -18,7 +18,7 @@ pub mod plan;
 mod softmax;
 
 use onstream::{Buffer, DeviceSlice, Result};
-pub use softmax::{Precision, Softmax};
+pub use softmax::{FORMS, Precision, Softmax};
 
 /// `exp(x) / sum(exp(x))` along `axis` of a tensor of `shape`; a negative axis counts from the end.
 #[inline]

@@ -16,6 +16,7 @@ use syn::{DeriveInput, ItemFn, parse_macro_input};
 /// |---|---|
 /// | `block = 256`, `block = (16, 16)` | a fixed block size; else it is chosen at launch |
 /// | `max_block = 512` | the largest block that a launch may choose; fewer threads get more registers |
+/// | `min_blocks = 2` | leaves registers for this many of the largest blocks on a multiprocessor |
 /// | `grid = 2` | the grid's dimensions; by default those of `block`, or 1 |
 /// | `cluster = 4` | a fixed cluster size; implies `arch = 90` |
 /// | `arch = 80` | the oldest chip that may run it; by default 75 |

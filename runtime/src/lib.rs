@@ -38,6 +38,8 @@ pub use device::{CpuOptions, Device, Properties};
 pub use error::{Error, ErrorKind, Fault, Result};
 pub use event::{Completion, Event, Gate};
 pub use foreign::{Adopted, Foreign, Lent, Loan, OnPanic};
+#[cfg(feature = "cudarc")]
+pub use foreign::{Borrowed, CudarcMemory, CudarcScope};
 pub use graph::{Graph, GraphPool};
 pub use launch::{Argument, Extent, Grid, HostForm, Kernel, KernelInfo, LineOperands};
 pub use memory::{

@@ -45,8 +45,8 @@ impl<const CAPACITY: usize> Text<CAPACITY> {
     fn set(&mut self, text: &[u8]) {
         self.len = text.len().min(CAPACITY) as u32;
         for (to, from) in self.bytes.iter_mut().zip(text) {
-            // SAFETY: a reference is valid to write. Volatile keeps the loop small in the PTX.
-            unsafe { core::ptr::write_volatile(to, *from) };
+            crate::sys::keep_rolled();
+            *to = *from;
         }
     }
 

@@ -122,6 +122,8 @@ pub struct Rules {
     pub rank: usize,
     pub block: Option<[u32; 3]>,
     pub max_block: u32,
+    /// Zero leaves the number of registers to `ptxas`.
+    pub min_blocks: u32,
     pub cluster: Option<u32>,
     pub clustered: bool,
     pub arch: u32,

@@ -2,7 +2,7 @@
 
 use core::ops::{Deref, DerefMut};
 
-use crate::{bf16, f16};
+use crate::{Real, bf16, f16};
 
 /// A type that a kernel can take by value: it holds no pointer and has the same layout on the host
 /// and the device. Derive it for your own `#[repr(C)]` structs and `#[repr(u8)]`-style enums.
@@ -109,6 +109,24 @@ impl<T: Width<N>, const N: usize> Vector<T, N> {
     #[inline(always)]
     pub fn from_fn(lane: impl FnMut(usize) -> T) -> Self {
         Self::new(core::array::from_fn(lane))
+    }
+}
+
+impl<T: Real + Width<N>, const N: usize> Vector<T, N> {
+    /// The elements in the type to compute in.
+    #[inline(always)]
+    pub fn widen(self) -> [T::Wide; N] {
+        core::array::from_fn(|lane| self.lanes[lane].widen())
+    }
+
+    /// The nearest elements, rounded in pairs.
+    #[inline(always)]
+    pub fn narrow(wide: [T::Wide; N]) -> Self {
+        let mut vector = Self::zeroed();
+        for pair in 0..N / 2 {
+            [vector.lanes[2 * pair], vector.lanes[2 * pair + 1]] = T::narrow_pair([wide[2 * pair], wide[2 * pair + 1]]);
+        }
+        vector
     }
 }
 

@@ -33,6 +33,7 @@ impl Kernel {
         let block = optional(self.block(quote!(u32)));
         let cluster = optional(self.options.cluster.as_ref().map(|blocks| quote!((#blocks) as u32)));
         let max_block = self.options.max_block.as_ref().map_or(quote!(1024), |max| quote!((#max) as u32));
+        let min_blocks = self.options.min_blocks.as_ref().map_or(quote!(0), |min| quote!((#min) as u32));
         let (rank, arch, traits) = (self.rank, self.arch, self.parameter_traits());
         quote! {
             #(#aliases)*
@@ -40,6 +41,7 @@ impl Kernel {
                 rank: #rank,
                 block: #block,
                 max_block: #max_block,
+                min_blocks: #min_blocks,
                 cluster: #cluster,
                 clustered: false #(|| #traits::CLUSTERED)*,
                 arch: #arch,

@@ -7,6 +7,7 @@ use syn::{Error, Expr, GenericArgument, Ident, LitInt, Result, Token, bracketed,
 pub struct Options {
     pub block: Option<Expr>,
     pub max_block: Option<Expr>,
+    pub min_blocks: Option<Expr>,
     pub cluster: Option<Expr>,
     pub grid: Option<LitInt>,
     pub arch: Option<LitInt>,
@@ -30,12 +31,13 @@ impl Parse for Options {
                 match name.to_string().as_str() {
                     "block" => set(&mut options.block, &name, input)?,
                     "max_block" => set(&mut options.max_block, &name, input)?,
+                    "min_blocks" => set(&mut options.min_blocks, &name, input)?,
                     "cluster" => set(&mut options.cluster, &name, input)?,
                     "grid" => set(&mut options.grid, &name, input)?,
                     "arch" => set(&mut options.arch, &name, input)?,
                     _ => {
-                        let message = "unknown option; write `block`, `max_block`, `grid`, \
-                                       `cluster`, `arch`, or `for T in [..]`";
+                        let message = "unknown option; write `block`, `max_block`, `min_blocks`, \
+                                       `grid`, `cluster`, `arch`, or `for T in [..]`";
                         return Err(Error::new(name.span(), message));
                     }
                 }

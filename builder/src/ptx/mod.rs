@@ -93,7 +93,7 @@ impl<'a> Program<'a> {
         // Only a kernel that can be launched in clusters gets their instructions.
         code = code.replace("//onstream: if cluster", if entry.clustered { "//onstream: if 90" } else { "//onstream: if never" });
 
-        let mut text = format!(".version 8.0\n.target sm_{}\n.address_size 64\n", entry.arch);
+        let mut text = format!("//onstream: kernel {name}\n.version 8.0\n.target sm_{}\n.address_size 64\n", entry.arch);
         let name = &name.as_bytes()[..name.len().min(255)];
         let name: Vec<_> = [&[name.len() as u8], name].concat().iter().map(u8::to_string).collect();
         for (used, declaration) in [

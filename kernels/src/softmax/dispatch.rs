@@ -19,11 +19,22 @@ pub trait Precision<Y: Real>: Real {
     fn backward(operands: LineOperands<'_, Y, Self, 2>, form: Form, log: bool) -> Result<()>;
 }
 
-macro_rules! method {
-    ($name:ident, $kernel:ident, $X:ty, $Y:ty, $operands:ty) => {
-        method!(@holds $name, $kernel, $X, $Y, $operands, [Along<1>, Along<2>, Along<4>, Along<8>, Ragged<2>, Ragged<4>, Long<Ragged<2>>, Long<Ragged<4>>, Staged<4>, Staged<8>, Staged<12>, Staged<16>, Across<4>, Across<8>, Long<Across<4>>, Long<Across<8>>, Single<8>, Single<16>, Long<Single<16>>]);
+/// Calls `$macro` with the holds that the kernels list, after its other arguments.
+macro_rules! with_holds {
+    ($macro:ident!($($arguments:tt)*)) => {
+        $macro! { $($arguments)* [Along<1>, Along<2>, Along<4>, Along<8>, Ragged<2>, Ragged<4>, Long<Ragged<2>>, Long<Ragged<4>>, Staged<4>, Staged<8>, Staged<12>, Staged<16>, Across<4>, Across<8>, Long<Across<4>>, Long<Across<8>>, Single<8>, Single<16>, Long<Single<16>>] }
     };
-    (@holds $name:ident, $kernel:ident, $X:ty, $Y:ty, $operands:ty, [$($H:ty),* $(,)?]) => {
+}
+
+macro_rules! forms {
+    ([$($H:ty),*]) => { &[$(<$H>::FORM),*] };
+}
+
+/// The ways to hold a line that softmax is compiled for: those that a [`Plan`](crate::plan::Plan) may name.
+pub const FORMS: &[Form] = with_holds!(forms!());
+
+macro_rules! method {
+    ($name:ident, $kernel:ident, $X:ty, $Y:ty, $operands:ty, [$($H:ty),*]) => {
         fn $name(operands: $operands, form: Form, log: bool) -> Result<()> {
             let grid = operands.grid();
             match (form, log) {
@@ -40,8 +51,8 @@ macro_rules! method {
 macro_rules! precisions {
     ($($X:ty => $Y:ty),*) => {$(
         impl Precision<$Y> for $X {
-            method!(forward, softmax, $X, $Y, LineOperands<'_, $X, $Y, 1>);
-            method!(backward, softmax_backward, $X, $Y, LineOperands<'_, $Y, $X, 2>);
+            with_holds!(method!(forward, softmax, $X, $Y, LineOperands<'_, $X, $Y, 1>,));
+            with_holds!(method!(backward, softmax_backward, $X, $Y, LineOperands<'_, $Y, $X, 2>,));
         }
     )*};
 }

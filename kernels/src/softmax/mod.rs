@@ -3,7 +3,7 @@
 mod dispatch;
 mod gpu;
 
-pub use dispatch::Precision;
+pub use dispatch::{FORMS, Precision};
 use onstream::simt::Real;
 use onstream::simt::lines::{Form, Shape, Sizes};
 use onstream::{Buffer, Device, DeviceSlice, Error, LineOperands, Result};

@@ -2,7 +2,7 @@
 
 use core::marker::PhantomData;
 
-use super::{Form, Hold, Lines, Parts};
+use super::{Hold, Lines, Parts};
 use crate::sys::{self, Packet, Space};
 use crate::{Plain, Real};
 
@@ -15,13 +15,13 @@ pub(super) struct Run {
     /// The distance between two loads, in loads along the line.
     pub apart: u32,
     /// How many loads the line has from the first on.
-    pub left: u32,
+    pub left: i32,
 }
 
 impl Run {
     #[inline(always)]
     pub fn has(self, load: usize) -> bool {
-        load as u32 * self.apart < self.left
+        ((load as u32 * self.apart) as i32) < self.left
     }
 
     #[inline(always)]
@@ -31,29 +31,31 @@ impl Run {
     }
 }
 
-/// One round of loads from each input of the lines `L`.
-pub(super) struct Chunk<L, const K: usize> {
-    packets: [[Packet; K]; Form::MAX_LOADS],
+/// One round of loads from each input.
+pub(super) struct Chunk<I, O, H: Hold, const K: usize> {
+    packets: H::Each<[Packet; K]>,
     run: Run,
-    lines: PhantomData<L>,
+    types: PhantomData<(I, O)>,
 }
 
-impl<'a, I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Chunk<Lines<'a, I, O, H, K>, K> {
+impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Chunk<I, O, H, K> {
     const LANES: usize = Lines::<I, O, H, K>::LANES;
+    /// How many elements of one line a load has.
+    const ALONG: usize = if H::FORM.is_along() { Self::LANES } else { 1 };
 
     /// # Safety
     /// The loads of `run` must be in bounds and aligned, in each input.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub unsafe fn load(space: Space, inputs: [*const u8; K], run: Run) -> Self {
-        let mut packets = [[Packet::ZERO; K]; Form::MAX_LOADS];
-        for (load, packets) in packets.iter_mut().enumerate().take(H::FORM.loads) {
-            for (packet, input) in packets.iter_mut().zip(inputs) {
-                let (from, bytes) = (run.address::<I>(input, load), Self::LANES * size_of::<I>());
+        let mut packets = H::each([Packet::ZERO; K]);
+        for load in 0..H::FORM.loads {
+            for input in 0..K {
+                let (from, bytes) = (run.address::<I>(inputs[input], load), Self::LANES * size_of::<I>());
                 // SAFETY: the caller's promise.
-                *packet = unsafe { sys::load_if(run.has(load), space, from, bytes) };
+                packets[load][input] = unsafe { sys::load_if(run.has(load), space, from, bytes) };
             }
         }
-        Self { packets, run, lines: PhantomData }
+        Self { packets, run, types: PhantomData }
     }
 
     #[inline(always)]
@@ -80,22 +82,20 @@ impl<'a, I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Chunk<Lines<
     ) {
         for load in 0..H::FORM.loads {
             if !run.has(load) {
-                break;
+                continue;
             }
-            let result = |lane: usize| {
-                let (inputs, offset) = (self.inputs(load, lane), load * run.apart as usize);
-                if H::FORM.is_along() {
-                    formula(0, inputs, position + offset * Self::LANES + lane)
-                } else {
-                    formula(lane, inputs, position + offset)
-                }
-            };
+            let position = position + load * run.apart as usize * Self::ALONG;
+            let mut results = [I::Wide::zeroed(); 8];
+            for lane in 0..Self::LANES {
+                let (side, offset) = if H::FORM.is_along() { (0, lane) } else { (lane, 0) };
+                results[lane] = formula(side, self.inputs(load, lane), position + offset);
+            }
             let mut packet = Packet::ZERO;
             if Self::LANES == 1 {
-                packet.set_lane(0, O::narrow(result(0)));
+                packet.set_lane(0, O::narrow(results[0]));
             }
             for pair in 0..Self::LANES / 2 {
-                packet.set_lane(pair, O::narrow_pair([result(2 * pair), result(2 * pair + 1)]));
+                packet.set_lane(pair, O::narrow_pair([results[2 * pair], results[2 * pair + 1]]));
             }
             let bytes = Self::LANES * size_of::<O>();
             // SAFETY: the caller's promise.
@@ -107,8 +107,8 @@ impl<'a, I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Chunk<Lines<
 #[inline(always)]
 pub(super) fn widen<I: Real, const K: usize>(packets: &[Packet; K], lane: usize) -> [I::Wide; K] {
     let mut inputs = [I::Wide::zeroed(); K];
-    for (input, packet) in inputs.iter_mut().zip(packets) {
-        *input = packet.lane::<I>(lane).widen();
+    for input in 0..K {
+        inputs[input] = packets[input].lane::<I>(lane).widen();
     }
     inputs
 }
@@ -119,7 +119,7 @@ struct Elements<'c, C, E> {
     element: E,
 }
 
-impl<I, O, H, const K: usize, S, E> Parts<S> for Elements<'_, Chunk<Lines<'_, I, O, H, K>, K>, E>
+impl<I, O, H, const K: usize, S, E> Parts<S> for Elements<'_, Chunk<I, O, H, K>, E>
 where
     I: Real,
     O: Real<Wide = I::Wide>,
@@ -128,12 +128,11 @@ where
 {
     #[inline(always)]
     fn reduce<A: Plain>(&self, identity: A, value: impl Fn(S) -> A, op: impl Fn(A, A) -> A) -> A {
-        let along = if H::FORM.is_along() { Lines::<I, O, H, K>::LANES } else { 1 };
         let mut total = identity;
         for load in 0..H::FORM.loads {
             // Computed even for a load that is not there: a select costs less than a branch.
             let mut more = total;
-            for lane in 0..along {
+            for lane in 0..Chunk::<I, O, H, K>::ALONG {
                 more = op(more, value((self.element)(self.chunk.inputs(load, self.side + lane))));
             }
             total = if self.chunk.run.has(load) { more } else { total };

@@ -27,7 +27,18 @@ struct Share {
 impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, H, K> {
     #[inline(always)]
     fn parts(&self) -> u32 {
-        if H::FORM.long { self.raw.layout.parts } else { 1 }
+        if H::FORM.long { self.raw.layout.parts.max(1) } else { 1 }
+    }
+
+    /// Starts a turn of a loop over rounds. Hiding the count keeps the optimiser from giving every
+    /// address a register of its own.
+    #[inline(always)]
+    fn turn(round: u32) -> u32 {
+        if H::FORM.long {
+            sys::keep_rolled();
+            return sys::opaque(round);
+        }
+        round
     }
 
     #[inline(always)]
@@ -59,32 +70,34 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
 
     /// The thread's loads of a round, and the position of their first element in the line.
     #[inline(always)]
-    fn run(&self, share: Share, round: usize) -> (Run, usize) {
+    fn run(&self, share: Share, round: u32) -> (Run, usize) {
         let layout = &self.raw.layout;
-        let apart = self.parts() * layout.along;
-        let load = round * H::FORM.loads * apart as usize
-            + (share.part * layout.along + share.seat.depth) as usize;
+        let (apart, own) = (self.parts() * layout.along, share.part * layout.along + share.seat.depth);
+        let (in_round, rounds) = (H::FORM.loads as u32 * apart, if H::FORM.long { layout.rounds } else { 1 });
+        let load = |round: u32| round as usize * in_round as usize + own as usize;
         let (pitch, position) = match H::FORM.is_along() {
-            true => (Self::LANES, share.head + load * Self::LANES),
-            false => (layout.shape.inner, load),
+            true => (Self::LANES, share.head + load(round) * Self::LANES),
+            false => (layout.shape.inner, load(round)),
         };
-        let left = match H::FORM.long {
-            true => share.loads.saturating_sub(load).min(u32::MAX as usize) as u32,
-            false => (share.loads as u32).saturating_sub(load as u32),
+        // Only the last two rounds can be short, so 32 bits are enough inside the loops.
+        let left_in_last = match H::FORM.long {
+            true => (share.loads as isize - load(rounds - 1) as isize).max(-2 * in_round as isize) as i32,
+            false => share.loads as i32 - own as i32,
         };
-        let first = share.start + share.head + load * pitch;
+        let left = left_in_last + ((rounds - 1 - round).min(2) * in_round) as i32;
+        let first = share.start + share.head + load(round) * pitch;
         (Run { first, step: apart as usize * pitch, apart, left }, position)
     }
 
     /// Where the loads of `run` wait in shared memory, if their round is one that does.
     #[inline(always)]
-    fn kept(&self, run: Run, round: usize) -> Option<([*const u8; K], Run)> {
+    fn kept(&self, run: Run, round: u32) -> Option<([*const u8; K], Run)> {
         let layout = &self.raw.layout;
         let from_last = layout.rounds - 1 - round;
-        (H::FORM.long && from_last < layout.kept_rounds as usize).then(|| {
+        (H::FORM.long && from_last < layout.kept_rounds).then(|| {
             let step = layout.block as usize * Self::LANES;
             let input_len = H::FORM.loads * step;
-            let first = from_last * K * input_len + thread::rank() * Self::LANES;
+            let first = from_last as usize * K * input_len + thread::rank() * Self::LANES;
             let kept = self.shared.wrapping_add(layout.kept_at as usize);
             let input = |input| kept.wrapping_add(input * input_len * size_of::<I>()).cast_const();
             (core::array::from_fn(input), Run { first, step, ..run })
@@ -96,12 +109,14 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn keep(&self, share: Share) {
         let layout = &self.raw.layout;
-        for round in layout.rounds - layout.kept_rounds as usize..layout.rounds {
+        for round in layout.rounds - layout.kept_rounds..layout.rounds {
+            let round = Self::turn(round);
             let run = self.run(share, round).0;
             let Some((places, kept)) = self.kept(run, round) else { continue };
             for load in 0..H::FORM.loads {
-                for (place, input) in places.into_iter().zip(self.raw.inputs) {
-                    let (to, from) = (kept.address::<I>(place, load), run.address::<I>(input, load));
+                for input in 0..K {
+                    let to = kept.address::<I>(places[input], load);
+                    let from = run.address::<I>(self.raw.inputs[input], load);
                     if run.has(load) {
                         // SAFETY: the module's note; and the layout has room for the kept rounds.
                         unsafe { sys::copy_async(to, from, Self::LANES * size_of::<I>()) };
@@ -112,7 +127,7 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
     }
 
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    fn fetch(&self, share: Share, round: usize) -> Chunk<Self, K> {
+    fn fetch(&self, share: Share, round: u32) -> Chunk<I, O, H, K> {
         let run = self.run(share, round).0;
         match self.kept(run, round) {
             Some((inputs, kept)) => {
@@ -157,17 +172,17 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
         });
 
         // The last round stays in registers, and is all that the second pass of a split needs now.
-        let mut all = [S::of(&[]); Form::MAX_SIDE_BY_SIDE];
-        let summaries = &mut all[..Self::SIDE_BY_SIDE];
+        let mut summaries = [S::of(&[]); Form::MAX_SIDE_BY_SIDE];
         let mut round = if pass == Pass::Finish { rounds - 1 } else { 0 };
         let mut chunk = loop {
+            round = Self::turn(round);
             let chunk = self.fetch(share, round);
             if pass == Pass::Finish {
                 break chunk;
             }
-            for (side, summary) in summaries.iter_mut().enumerate() {
+            for side in 0..Self::SIDE_BY_SIDE {
                 let more = S::of(&chunk.parts(side, element));
-                *summary = if H::FORM.long { S::of(&[*summary, more]) } else { more };
+                summaries[side] = if H::FORM.long { S::of(&[summaries[side], more]) } else { more };
             }
             if round + 1 == rounds {
                 break chunk;
@@ -178,31 +193,33 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
             summaries[0] = S::of(&[summaries[0], element(widen::<I, K>(&end_inputs, 0))]);
         }
         if pass == Pass::Finish {
-            for (side, summary) in summaries.iter_mut().enumerate() {
+            for side in 0..Self::SIDE_BY_SIDE {
                 // SAFETY: the workspace has room for each part, which the first pass wrote.
-                *summary = unsafe { self.workspace(share).gather(side, seat.depth, layout.along) };
+                summaries[side] = unsafe { self.workspace(share).gather(side, seat.depth, layout.along) };
             }
         }
 
         let clustered = pass == Pass::Whole && self.parts() > 1;
         // SAFETY: bound with this layout, and `self` is consumed.
-        unsafe { team::merge(summaries, layout, seat, self.shared, clustered) };
+        unsafe { team::merge(&mut summaries[..Self::SIDE_BY_SIDE], layout, seat, self.shared, clustered) };
 
         if pass == Pass::Summarise {
-            for (side, &summary) in summaries.iter().enumerate().filter(|_| seat.depth == 0) {
-                let entry = self.workspace(share).entry(share.part, side);
-                // SAFETY: the workspace has room for each part, and one thread writes each entry.
-                unsafe { sys::write(Space::Global, entry, summary) };
+            for side in 0..Self::SIDE_BY_SIDE {
+                if seat.depth == 0 {
+                    // SAFETY: the workspace has room for each part, and one thread writes each entry.
+                    unsafe { self.workspace(share).write(share.part, side, summaries[side]) };
+                }
             }
             return;
         }
 
         let mut formulas = [line(summaries[0]); Form::MAX_SIDE_BY_SIDE];
-        for (formula, &summary) in formulas.iter_mut().zip(&*summaries).skip(1) {
-            *formula = line(summary);
+        for side in 1..Self::SIDE_BY_SIDE {
+            formulas[side] = line(summaries[side]);
         }
         // Backwards, so that what is read twice is most likely still in the cache.
         loop {
+            round = Self::turn(round);
             let (run, position) = self.run(share, round);
             let formula = |side: usize, inputs, position| formulas[side](inputs, position);
             // SAFETY: the module's note.

@@ -1,6 +1,7 @@
 //! The ways in which a thread can hold its share of a line.
 
 use core::marker::PhantomData;
+use core::ops::IndexMut;
 
 use super::Sizes;
 
@@ -56,9 +57,16 @@ impl Form {
 }
 
 /// A way to hold a line, fixed at compile time so that the line stays in registers.
-pub trait Hold: 'static {
+pub trait Hold: Registers + 'static {
     /// The same, as a value.
     const FORM: Form;
+}
+
+/// An array with an entry for each load. It cannot be named from outside, which seals [`Hold`].
+pub trait Registers {
+    type Each<T: Copy>: Copy + IndexMut<usize, Output = T>;
+
+    fn each<T: Copy>(value: T) -> Self::Each<T>;
 }
 
 macro_rules! holds {
@@ -68,6 +76,15 @@ macro_rules! holds {
 
         impl<const N: usize> Hold for $name<N> {
             const FORM: Form = Form { access: Access::$name, loads: N, long: false };
+        }
+
+        impl<const N: usize> Registers for $name<N> {
+            type Each<T: Copy> = [T; N];
+
+            #[inline(always)]
+            fn each<T: Copy>(value: T) -> [T; N] {
+                [value; N]
+            }
         }
     )*};
 }
@@ -92,4 +109,13 @@ pub struct Long<H>(PhantomData<H>);
 
 impl<H: Hold> Hold for Long<H> {
     const FORM: Form = Form { long: true, ..H::FORM };
+}
+
+impl<H: Hold> Registers for Long<H> {
+    type Each<T: Copy> = H::Each<T>;
+
+    #[inline(always)]
+    fn each<T: Copy>(value: T) -> H::Each<T> {
+        H::each(value)
+    }
 }

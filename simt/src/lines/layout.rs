@@ -82,10 +82,10 @@ pub enum Pass {
 pub struct Layout {
     pub(super) shape: Shape,
     pub(super) tiles_per_slab: usize,
-    pub(super) rounds: usize,
     blocks: usize,
     workspace_bytes: usize,
     pub(super) pass: Pass,
+    pub(super) rounds: u32,
     pub(super) block: u32,
     pub(super) across_shift: u32,
     pub(super) along: u32,
@@ -136,7 +136,7 @@ impl Layout {
         let loads = if form.is_along() { shape.len / lanes } else { shape.len };
         let loads_in_round = parts * along * form.loads;
         let rounds = if loads <= loads_in_round { 1 } else { loads.div_ceil(loads_in_round) };
-        require(form.long || rounds == 1, "the team cannot hold a whole line")?;
+        require(rounds <= if form.long { 1 << 30 } else { 1 }, "the team cannot hold a whole line")?;
 
         let team_warps = team.div_ceil(32);
         let exchanged = if in_one_warp { 0 } else { team_warps }
@@ -149,7 +149,7 @@ impl Layout {
         let mut layout = Self {
             shape,
             tiles_per_slab,
-            rounds,
+            rounds: rounds as u32,
             blocks: tiles.div_ceil(teams).saturating_mul(parts),
             workspace_bytes: match pass {
                 Pass::Whole => 0,
@@ -189,7 +189,7 @@ impl Layout {
         require((1..=Form::MAX_LOADS).contains(&form.loads), "a thread holds 1 to 16 loads")?;
         require(matches!(block, 32..=1024) && block % 32 == 0, "a block is 1 to 32 whole warps")?;
         require(across.is_power_of_two() && across <= 32, "`across` is a power of two up to 32")?;
-        require(matches!(parts, 1..=65536) && keep <= Self::MAX_KEEP, "too many parts or bytes")?;
+        require(matches!(parts, 1..=16384) && keep <= Self::MAX_KEEP, "too many parts or bytes")?;
         let team = across.saturating_mul(along);
         let whole_block = team == block;
         require(whole_block || team.is_power_of_two() && team <= 32, "a team is part of a warp, or a block")?;

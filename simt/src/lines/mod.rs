@@ -10,6 +10,7 @@
 //! element types and the hold are part of the parameter's type. So every thread divides the
 //! operands the same way, in bounds, and writes only what it alone has read, which also makes it
 //! safe for an input to be the output.
+#![expect(clippy::needless_range_loop, reason = "LLVM unrolls ranges, and not always iterators")]
 
 mod chunk;
 mod direct;
@@ -83,7 +84,7 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
         element: impl Fn([I::Wide; K]) -> S + Copy,
         line: impl Fn(S) -> F + Copy,
     ) {
-        const { assert!(size_of::<S>() <= layout::SUMMARY_BYTES, "a summary has at most 16 bytes") };
+        const { assert!(matches!(size_of::<S>(), 1..=layout::SUMMARY_BYTES), "a summary has 1 to 16 bytes") };
         if const { matches!(H::FORM.access, Access::Staged) } {
             self.map_staged(element, line);
         } else {

@@ -15,6 +15,7 @@ fn for_pieces<T>(global: *const u8, len: usize, threads: u32, copy: impl Fn(usiz
     while vector < ends.vectors as u32 {
         copy(ends.head * size + vector as usize * 16, 16);
         vector += threads;
+        sys::keep_rolled();
     }
     let position = ends.position(thread::rank());
     if position < len {
@@ -42,14 +43,14 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
         let (first, elements) = (first_slab * (len * inner) as usize, (slabs * len * inner) as usize);
 
         let mut staged_inputs = self.raw.inputs;
-        for (index, input) in staged_inputs.iter_mut().enumerate() {
-            let global = input.wrapping_add(first * size_of::<I>());
+        for index in 0..K {
+            let global = self.raw.inputs[index].wrapping_add(first * size_of::<I>());
             let staged = self.stage(index, global);
             for_pieces::<I>(global, elements, layout.block, |offset, bytes| {
                 // SAFETY: the module's note; and the layout has room for the block's slabs.
                 unsafe { sys::copy_async(staged.wrapping_add(offset), global.add(offset), bytes) };
             });
-            *input = staged;
+            staged_inputs[index] = staged;
         }
         let output = self.raw.output.wrapping_add(first * size_of::<O>());
         let staged_output = self.stage(K, output);
@@ -60,16 +61,17 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
         // Every lane takes every turn, for the sake of the shuffles.
         let mut turn = 0;
         while turn < lines {
+            sys::keep_rolled();
             let index = turn + seat.team;
             let slab = if inner > 1 { index / inner } else { index };
             let run = Run {
                 first: (index + (slab * (len - 1) + seat.depth) * inner) as usize,
                 step: (layout.along * inner) as usize,
                 apart: layout.along,
-                left: if index < lines { len.saturating_sub(seat.depth) } else { 0 },
+                left: if index < lines { len as i32 - seat.depth as i32 } else { 0 },
             };
             // SAFETY: one line of the staged slabs.
-            let chunk = unsafe { Chunk::<Self, K>::load(Space::Shared, staged_inputs, run) };
+            let chunk = unsafe { Chunk::<I, O, H, K>::load(Space::Shared, staged_inputs, run) };
             let formula = line(seat.merge_lanes(layout, S::of(&chunk.parts(0, element))));
             let formula = |_, inputs, position| formula(inputs, position);
             // SAFETY: the same line of the staged output.

@@ -2,7 +2,7 @@
 
 use super::layout::SUMMARY_BYTES;
 use super::{Layout, Parts, Summary};
-use crate::sys::{self, Space};
+use crate::sys::{self, Packet, Space};
 use crate::{Plain, block, warp};
 
 /// A thread's place in its team.
@@ -52,6 +52,7 @@ impl<S: Copy> Parts<S> for Lanes<S> {
         let mut total = op(identity, value(self.own));
         let mut distance = self.nearest;
         while distance < self.lanes {
+            sys::keep_rolled();
             total = op(total, warp::shuffle_xor(total, distance as usize));
             distance *= 2;
         }
@@ -71,9 +72,19 @@ pub(super) struct Table {
 
 impl Table {
     #[inline(always)]
-    pub fn entry(self, source: u32, side: usize) -> *mut u8 {
+    fn entry(self, source: u32, side: usize) -> *mut u8 {
         let group = (source * self.seat.across + self.seat.column) as usize;
         self.base.wrapping_add((group * self.side_by_side + side) * SUMMARY_BYTES)
+    }
+
+    /// # Safety
+    /// The entry must be in bounds, and this thread's alone to write.
+    #[inline(always)]
+    pub unsafe fn write<S: Plain>(self, source: u32, side: usize, summary: S) {
+        let mut packet = Packet::ZERO;
+        packet.set_lane(0, summary);
+        // SAFETY: the caller's promise; an entry has room for the rounded size, and is aligned.
+        unsafe { sys::store(self.space, self.entry(source, side), size_of::<S>().next_power_of_two(), packet) };
     }
 
     /// Merges this thread's share of the sources: `first`, `first + step` and so on.
@@ -110,9 +121,11 @@ impl<S: Plain> Parts<S> for Entries {
     fn reduce<A: Plain>(&self, identity: A, value: impl Fn(S) -> A, op: impl Fn(A, A) -> A) -> A {
         let (mut total, mut source) = (identity, self.first);
         while source < self.table.count {
+            sys::keep_rolled();
+            let (entry, bytes) = (self.table.entry(source, self.side), size_of::<S>().next_power_of_two());
             // SAFETY: the promise of `gather`.
-            let part = unsafe { sys::read(self.table.space, self.table.entry(source, self.side)) };
-            total = op(total, value(part));
+            let packet = unsafe { sys::load_if(true, self.table.space, entry, bytes) };
+            total = op(total, value(packet.lane(0)));
             source += self.step;
         }
         total
@@ -134,21 +147,21 @@ pub(super) unsafe fn merge<S: Summary>(
 ) {
     let side_by_side = summaries.len();
     let mut table = Table { space: Space::Shared, base: shared, count: 0, seat, side_by_side };
-    for summary in summaries.iter_mut() {
-        *summary = seat.merge_lanes(layout, *summary);
+    for side in 0..side_by_side {
+        summaries[side] = seat.merge_lanes(layout, summaries[side]);
     }
     if layout.team_warps > 1 {
         table.count = layout.team_warps;
         if (warp::lane() as u32) < seat.across {
-            for (side, &summary) in summaries.iter().enumerate() {
+            for side in 0..side_by_side {
                 // SAFETY: the layout has room for an entry of each warp.
-                unsafe { sys::write(Space::Shared, table.entry(warp::index() as u32, side), summary) };
+                unsafe { table.write(warp::index() as u32, side, summaries[side]) };
             }
         }
         block::sync();
-        for (side, summary) in summaries.iter_mut().enumerate() {
+        for side in 0..side_by_side {
             // SAFETY: written before the barrier.
-            *summary = unsafe { table.merge(layout, side) };
+            summaries[side] = unsafe { table.merge(layout, side) };
         }
     }
     if clustered {
@@ -157,17 +170,18 @@ pub(super) unsafe fn merge<S: Summary>(
         // Each block writes into every peer, so that one barrier is enough.
         let mut peer = seat.depth;
         while peer < layout.parts {
-            for (side, &summary) in summaries.iter().enumerate() {
-                let entry = sys::in_peer(table.entry(sys::cluster_rank(), side), peer);
+            sys::keep_rolled();
+            let theirs = Table { space: Space::Cluster, base: sys::in_peer(table.base, peer), ..table };
+            for side in 0..side_by_side {
                 // SAFETY: the layout has room for an entry of each block, in each block.
-                unsafe { sys::write(Space::Cluster, entry, summary) };
+                unsafe { theirs.write(sys::cluster_rank(), side, summaries[side]) };
             }
             peer += layout.along;
         }
         sys::cluster_sync();
-        for (side, summary) in summaries.iter_mut().enumerate() {
+        for side in 0..side_by_side {
             // SAFETY: written before the barrier.
-            *summary = unsafe { table.merge(layout, side) };
+            summaries[side] = unsafe { table.merge(layout, side) };
         }
     }
 }

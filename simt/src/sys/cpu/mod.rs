@@ -124,6 +124,14 @@ pub fn enter_cluster() {}
 pub fn leave_cluster() {}
 
 #[inline]
+pub fn keep_rolled() {}
+
+#[inline]
+pub fn opaque(number: u32) -> u32 {
+    number
+}
+
+#[inline]
 pub fn global<T>(pointer: *mut T) -> *mut T {
     pointer
 }

@@ -4,7 +4,7 @@ use core::arch::asm;
 
 use super::memory::tagged;
 use super::support::{BLOCKS_LEFT, THREADS_LEFT, control};
-use super::{active_mask, write};
+use super::{active_mask, block_sync, keep_rolled, write};
 use crate::sys::{AtomicBits, AtomicOp, Space};
 use crate::{block, thread};
 
@@ -77,7 +77,10 @@ pub fn enter_cluster() {
             // SAFETY: the two counters are adjacent control words of this block.
             unsafe { write(Space::Shared, control(THREADS_LEFT), [0_u32; 2]) };
         }
-        cluster_sync();
+        // The block's barrier puts the store in place. A releasing arrival would too, but through a
+        // fence for the whole device.
+        block_sync();
+        cluster_barrier!("barrier.cluster.arrive.relaxed;");
     }
 }
 
@@ -93,6 +96,7 @@ pub fn leave_cluster() {
         return;
     }
     for rank in 0..cluster_size() {
+        keep_rolled();
         add(Space::Cluster, in_peer(control(BLOCKS_LEFT), rank), 1);
     }
     while add(Space::Shared, control(BLOCKS_LEFT), 0) != cluster_size() {

@@ -99,6 +99,21 @@ pub unsafe fn assume_launch(rules: Rules) {
     });
 }
 
+/// At the start of a loop, keeps `ptxas` from unrolling it, which would only slow its loading.
+#[inline(always)]
+pub fn keep_rolled() {
+    // SAFETY: only a hint.
+    unsafe { core::arch::asm!(".pragma \"nounroll\";", options(nomem, nostack)) };
+}
+
+/// The same number, of which LLVM knows nothing.
+#[inline(always)]
+pub fn opaque(mut number: u32) -> u32 {
+    // SAFETY: does nothing.
+    unsafe { core::arch::asm!("// {}", inout(reg32) number, options(nomem, nostack)) };
+    number
+}
+
 #[inline(always)]
 pub fn warp_sync() {
     warp_barrier(WHOLE_WARP);

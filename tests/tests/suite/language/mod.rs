@@ -1,0 +1,10 @@
+//! The kernel language, on either back end.
+
+mod arguments;
+mod codegen;
+mod collectives;
+mod helpers;
+mod math;
+mod outputs;
+mod rust;
+mod shared;
