@@ -13,7 +13,8 @@ pub(crate) mod gpu {
 
         let (vectors, tail) = x.vectors::<16>();
         for i in grid::stride(vectors.len()) {
-            for byte in *vectors[i] {
+            let bytes = vectors[i];
+            for &byte in bytes.iter() {
                 local[byte.into()].fetch_add(1);
             }
         }

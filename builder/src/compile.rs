@@ -26,6 +26,10 @@ const FLAGS: &[&str] = &[
     // An array stays in registers only if the loops over it are unrolled.
     "-Cllvm-args=-unroll-threshold=8000",
     "-Cllvm-args=-unroll-full-max-count=64",
+    // `ptxas` unrolls other loops where that pays.
+    "-Cllvm-args=-unroll-runtime=false",
+    // There is no library to call for converting a 128-bit integer to a float.
+    "-Cllvm-args=-expand-fp-convert-bits=64",
     // Copying a loop for each way of a uniform branch only makes the driver's compiler slower.
     "-Cllvm-args=-enable-nontrivial-unswitch=false",
 ];
@@ -113,7 +117,11 @@ impl Job<'_> {
         rustc.args([&scratch, &mirrored(&package.root.0)].map(|from| toolchain::remap(from, "")));
         rustc.args(cfg::features().iter().map(|feature| format!("--cfg=feature={feature:?}")));
         rustc.args(self.entries.iter().map(|(number, ..)| format!("--cfg=onstream_entry=\"{number}\"")));
-        toolchain::run(&mut rustc).context(
+        let explain = |error: anyhow::Error| match error.to_string().contains("unsupported library call") {
+            true => error.context("LLVM cannot convert a float to a 128-bit integer for a GPU; go through 64 bits"),
+            false => error,
+        };
+        toolchain::run(&mut rustc).map_err(explain).context(
             "device code does not compile. It can use `core`, `onstream::simt`, and the modules and \
              crates named in [package.metadata.onstream]",
         )?;

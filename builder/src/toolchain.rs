@@ -22,6 +22,8 @@ const FLAGS: &[&str] = &[
     "-Ccodegen-units=1",
     // This pass copies barriers into divergent branches.
     "-Zmir-enable-passes=-JumpThreading",
+    // LLVM would copy calls of functions that hold one. It drops this mark from those that do not.
+    "-Cllvm-args=-force-attribute=convergent",
 ];
 
 /// NVPTX has no use for its helpers, and link-time optimisation would leave them out.

@@ -22,7 +22,7 @@ pub fn pack(parameter: &Parameter, argument: TokenStream, launch: TokenStream) -
     let ty = &parameter.ty;
     match parameter.kind {
         Kind::Value => quote_spanned!(parameter.span=> ::onstream::__private::value::<#ty>(#argument)),
-        Kind::OptionalValue => quote!(::core::convert::From::from(#argument)),
+        Kind::OptionalValue => quote!(::onstream::simt::__private::Maybe::from(#argument)),
         Kind::Implicit => quote!(::onstream::__private::implicit::<#ty>(#launch)),
         Kind::Slice | Kind::Memory | Kind::OptionalMemory => {
             quote!(::onstream::Argument::<#ty>::pack(#argument, #launch)?)

@@ -93,6 +93,18 @@ macro_rules! float_functions {
             fn min(self, other: Self) -> Self;
             /// The magnitude.
             fn abs(self) -> Self;
+
+            /// This number to a whole power, by repeated squaring.
+            #[inline(always)]
+            fn powi(self, power: i32) -> Self {
+                let (mut result, mut square, mut bits) = (Self::ONE, self, power.unsigned_abs());
+                while bits != 0 {
+                    result = if bits % 2 == 1 { result * square } else { result };
+                    (square, bits) = (square * square, bits / 2);
+                }
+                if power < 0 { Self::ONE / result } else { result }
+            }
+
             $($(#[$doc])* fn $name(self $(, $argument: Self)*) -> Self;)*
         }
 

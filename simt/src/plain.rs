@@ -64,8 +64,8 @@ pub trait Width<const N: usize>: Plain + sealed::Aligned<N> {}
 
 mod sealed {
     pub trait Aligned<const N: usize> {
-        /// A type whose alignment is the size of the vector.
-        type As: Copy + Send + Sync;
+        /// An integer of the vector's size, aligned to that.
+        type As: Copy + Send + Sync + 'static;
     }
 }
 
@@ -87,13 +87,13 @@ widths! {
 
 /// `N` elements that are loaded and stored by one instruction. It dereferences to `[T; N]`.
 #[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Vector<T: Width<N>, const N: usize> {
-    aligned: [T::As; 0],
-    lanes: [T; N],
-}
+#[repr(transparent)]
+pub struct Vector<T: Width<N>, const N: usize>(
+    // One integer, since LLVM copies an array in pieces.
+    T::As,
+);
 
-// SAFETY: an array whose alignment is raised to its own size, which adds no padding.
+// SAFETY: an integer.
 unsafe impl<T: Width<N>, const N: usize> Value for Vector<T, N> {}
 // SAFETY: as above.
 unsafe impl<T: Width<N>, const N: usize> Plain for Vector<T, N> {}
@@ -102,7 +102,8 @@ impl<T: Width<N>, const N: usize> Vector<T, N> {
     /// A vector of these elements.
     #[inline(always)]
     pub const fn new(lanes: [T; N]) -> Self {
-        Self { aligned: [], lanes }
+        // SAFETY: the integer has the array's size, and any bits are valid for it.
+        Self(unsafe { (&raw const lanes).cast::<T::As>().read_unaligned() })
     }
 
     /// The vector whose element `i` is `lane(i)`.
@@ -116,7 +117,7 @@ impl<T: Real + Width<N>, const N: usize> Vector<T, N> {
     /// The elements in the type to compute in.
     #[inline(always)]
     pub fn widen(self) -> [T::Wide; N] {
-        core::array::from_fn(|lane| self.lanes[lane].widen())
+        core::array::from_fn(|lane| self[lane].widen())
     }
 
     /// The nearest elements, rounded in pairs.
@@ -124,7 +125,7 @@ impl<T: Real + Width<N>, const N: usize> Vector<T, N> {
     pub fn narrow(wide: [T::Wide; N]) -> Self {
         let mut vector = Self::zeroed();
         for pair in 0..N / 2 {
-            [vector.lanes[2 * pair], vector.lanes[2 * pair + 1]] = T::narrow_pair([wide[2 * pair], wide[2 * pair + 1]]);
+            [vector[2 * pair], vector[2 * pair + 1]] = T::narrow_pair([wide[2 * pair], wide[2 * pair + 1]]);
         }
         vector
     }
@@ -135,14 +136,16 @@ impl<T: Width<N>, const N: usize> Deref for Vector<T, N> {
 
     #[inline(always)]
     fn deref(&self) -> &[T; N] {
-        &self.lanes
+        // SAFETY: the integer has the array's size, and any bits are valid for both.
+        unsafe { &*(&raw const self.0).cast() }
     }
 }
 
 impl<T: Width<N>, const N: usize> DerefMut for Vector<T, N> {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut [T; N] {
-        &mut self.lanes
+        // SAFETY: as in `deref`.
+        unsafe { &mut *(&raw mut self.0).cast() }
     }
 }
 

@@ -105,7 +105,7 @@ pub fn reduce<T: Plain>(value: T, op: impl Fn(T, T) -> T) -> T {
 #[inline(always)]
 #[track_caller]
 pub fn scan<T: Plain>(mut value: T, op: impl Fn(T, T) -> T) -> T {
-    for step in [1, 2, 4, 8, 16] {
+    for step in (0..5).map(|level| 1 << level) {
         let below = shuffle_up(value, step);
         if lane() >= step {
             value = op(below, value);
@@ -118,7 +118,7 @@ pub fn scan<T: Plain>(mut value: T, op: impl Fn(T, T) -> T) -> T {
 #[inline(always)]
 #[track_caller]
 pub(crate) fn fold_down<T: Plain>(mut value: T, count: usize, op: impl Fn(T, T) -> T) -> T {
-    for step in [1, 2, 4, 8, 16] {
+    for step in (0..5).map(|level| 1 << level) {
         if step < count {
             let above = shuffle_down(value, step);
             // Lanes that lead no group are left out too: `op` may check for overflow.

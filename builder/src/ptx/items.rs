@@ -29,8 +29,9 @@ pub fn symbols(text: &str) -> impl Iterator<Item = &str> {
 /// The items, and the `.file` lines of the user's sources.
 pub fn parse(assembly: &str) -> (Vec<Item<'_>>, Vec<&str>) {
     let is_users = |line: &&str| {
-        let library = |prefix| line.contains(&format!("\"{prefix}/")) || line.contains(&format!("/{prefix}/"));
-        line.starts_with("\t.file") && !LIBRARY_PREFIXES.into_iter().any(library)
+        // The user's files have relative names, and those of crates that Cargo built absolute ones.
+        let starts = |prefix| line.contains(&format!("\"{prefix}/"));
+        line.starts_with("\t.file") && !LIBRARY_PREFIXES.into_iter().chain([""]).any(starts)
     };
     let files: Vec<_> = assembly.lines().filter(is_users).collect();
     let numbers: Vec<_> = files.iter().filter_map(|line| line.split_whitespace().nth(1)).collect();

@@ -13,13 +13,13 @@ fn add(amount: u32, y: &mut DeviceSlice<u32>) -> Result<()> {
 #[test]
 fn s1_everything_runs_on_the_current_stream() -> Result<()> {
     let fixture = setup()?;
-    let work = || {
+    let work = || -> Result<_> {
         let (mut counts, x) = (Buffer::filled(7_u32, LEN)?, Buffer::filled(3.0_f32, 8)?);
         add(1, &mut counts)?;
         let (y, dy) = (softmax(&x, &[2, 4], 1)?, Buffer::from_slice(&[4.0, 0.0, 0.0, 0.0].repeat(2))?);
         Ok((counts.to_buffer()?, softmax_backward(&y, &dy, &[2, 4], 1)?))
     };
-    let _loaded: (Buffer<u32>, Buffer<f32>) = work()?;
+    let _loaded = work()?;
     let [stream] = fixture.streams();
     let stalled = stall(&stream)?;
     let (counts, dx) = stream.run(work)?;

@@ -27,7 +27,7 @@ pub fn shared_base() -> *mut u8 {
 #[inline(always)]
 pub fn global<T>(pointer: *mut T) -> *mut T {
     let shown: usize;
-    // SAFETY: the round trip changes no global address.
+    // SAFETY: the round trip changes no global address, and the runtime passes no null one.
     unsafe {
         asm!(
             "cvta.to.global.u64 {0}, {1};",
@@ -36,6 +36,7 @@ pub fn global<T>(pointer: *mut T) -> *mut T {
             in(reg64) pointer.expose_provenance(),
             options(pure, nomem, nostack),
         );
+        core::hint::assert_unchecked(shown != 0);
     }
     core::ptr::with_exposed_provenance_mut(shown)
 }

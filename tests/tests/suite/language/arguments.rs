@@ -25,7 +25,7 @@ mod gpu {
     pub fn echo(byte: u8, flag: bool, huge: u128, padded: Padded, x: &[u16], letter: char, choice: Choice, y: Scatter<u128>) {
         let scale = match choice {
             Choice::Nothing => 0,
-            Choice::Scaled(scale) => scale as u128,
+            Choice::Scaled(scale) => u128::from(scale as u32),
         };
         let Padded { small, large, last } = padded;
         let all = [byte.into(), flag.into(), huge, small.into(), large.into(), last.into(), x[1].into(), x.len() as u128, letter.into(), scale];

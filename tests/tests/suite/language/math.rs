@@ -16,7 +16,7 @@ mod gpu {
         [
             x.mul_add(x, T::ONE), size.sqrt(), x.cbrt(), x.floor(), x.ceil(), x.trunc(), x.round(),
             x.round_ties_even(), x.exp(), x.exp2(), x.exp_m1(), size.ln(), size.ln_1p(), size.log2(),
-            size.log10(), size.powf(two + two), x.hypot(two), x.sin(), x.cos(), x.tan(), (x / T::from(128.0)).asin(),
+            size.log10(), size.powf(two + two) * x.powi(-3), x.hypot(two), x.sin(), x.cos(), x.tan(), (x / T::from(128.0)).asin(),
             (x / T::from(128.0)).acos(), x.atan(), x.atan2(two), x.sinh(), x.cosh(), x.tanh(), x.error_function(),
             small.fast_exp(), small.fast_exp2(), (size + two).fast_ln(), (size + two).fast_recip(),
             (size + two).fast_rsqrt(), small.fast_sin(), small.fast_cos(), small.fast_tanh(),
