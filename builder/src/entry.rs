@@ -41,7 +41,7 @@ pub fn expand(kernel: &Kernel, instance: &Instance, number: usize) -> (String, S
                     ::core::arch::asm!(
                         "//onstream: entry {} {} {} {}",
                         const __RULES.max_threads(), const __RULES.min_blocks,
-                        const __RULES.clustered as u32, const __RULES.arch,
+                        const __RULES.cluster_use, const __RULES.arch,
                         options(nomem, nostack),
                     );
                     #run

@@ -2,28 +2,29 @@
 //!
 //! # Note: a block outlives its peers' accesses
 //! Touching the shared memory of a block that has not started, or has exited, ends the context. So
-//! all blocks meet in [`enter`], and every way out of a kernel, a panic too, goes through
-//! [`leave`]. There the last thread of each block stays behind, and keeps answering cluster
-//! barriers until every block is down to its last thread. The others exit at once, so that no block
-//! barrier waits for them.
+//! all blocks meet on entering a kernel, and every way out, a panic too, counts its thread as gone.
+//! The last thread of each block stays behind, and keeps answering cluster barriers until every
+//! block is down to its last. The others exit at once, so that no block barrier waits for them.
+//!
+//! A kernel whose only use of its cluster is the exchange in `lines` needs less. That exchange reads
+//! its peers between two barriers, so a thread that takes part keeps its block alive long enough.
+//! Only if none does, the last to leave answers the two barriers.
 
 use core::marker::PhantomData;
 
-use crate::parameter::Scope;
+use crate::parameter::{Rules, Scope};
 use crate::{Parameter, Plain, Slot, sys};
-
-pub(crate) use sys::{enter_cluster as enter, leave_cluster as leave};
 
 /// This block's cluster. Taking it as a parameter lets a kernel be launched in clusters, along the
 /// grid's x axis. Without that, and on chips before sm_90, a cluster is one block.
 #[derive(Clone, Copy)]
 pub struct Cluster<'a>(PhantomData<&'a Scope>);
 
-// SAFETY: `CLUSTERED` makes the kernel follow the note above.
+// SAFETY: `CLUSTER_USE` makes the kernel follow the note above.
 unsafe impl Parameter for Cluster<'_> {
     type Raw = ();
     type Bound<'a> = Cluster<'a>;
-    const CLUSTERED: bool = true;
+    const CLUSTER_USE: u32 = Rules::ANY_USE;
 
     #[inline(always)]
     unsafe fn bind((): (), _: &Scope) -> Cluster<'_> {

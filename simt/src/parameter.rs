@@ -3,7 +3,7 @@
 use core::cell::Cell;
 use core::mem::MaybeUninit;
 
-use crate::{Plain, Value, cluster, sys};
+use crate::{Plain, Value, sys};
 
 /// A type that may stand in a kernel's signature. Derive `Arguments` for a struct of them.
 ///
@@ -24,9 +24,9 @@ pub unsafe trait Parameter {
     /// Bytes of shared memory known at compile time.
     #[doc(hidden)]
     const STATIC_SHARED: usize = 0;
-    /// Whether blocks may reach each other's shared memory through it.
+    /// How blocks reach each other's shared memory through it; see [`Rules::cluster_use`].
     #[doc(hidden)]
-    const CLUSTERED: bool = false;
+    const CLUSTER_USE: u32 = 0;
 
     /// # Safety
     /// `raw` must have been packed by the runtime for the running launch, and each thread must bind
@@ -94,7 +94,7 @@ unsafe impl<P: Parameter> Parameter for Option<P> {
     type Raw = Maybe<P::Raw>;
     type Bound<'a> = Option<P::Bound<'a>>;
     const STATIC_SHARED: usize = P::STATIC_SHARED;
-    const CLUSTERED: bool = P::CLUSTERED;
+    const CLUSTER_USE: u32 = P::CLUSTER_USE;
 
     #[inline(always)]
     unsafe fn bind(raw: Self::Raw, scope: &Scope) -> Self::Bound<'_> {
@@ -125,11 +125,19 @@ pub struct Rules {
     /// Zero leaves the number of registers to `ptxas`.
     pub min_blocks: u32,
     pub cluster: Option<u32>,
-    pub clustered: bool,
+    /// The sum over the parameters: 0 for no clusters, [`Rules::ONE_EXCHANGE`], or more for any use.
+    pub cluster_use: u32,
     pub arch: u32,
 }
 
 impl Rules {
+    pub const ONE_EXCHANGE: u32 = 1;
+    pub const ANY_USE: u32 = 2;
+
+    pub const fn clustered(&self) -> bool {
+        self.cluster_use > 0
+    }
+
     pub const fn block_is_possible([x, y, z]: [usize; 3]) -> bool {
         x <= 1024 && y <= 1024 && z <= 64 && matches!(x * y * z, 1..=1024)
     }
@@ -146,7 +154,9 @@ impl Rules {
 #[doc(hidden)]
 pub struct Scope {
     shared_used: Cell<usize>,
-    clustered: bool,
+    cluster_use: u32,
+    /// Whether the thread has taken part in its kernel's one exchange.
+    pub(crate) exchanged: Cell<bool>,
 }
 
 impl Scope {
@@ -159,16 +169,16 @@ impl Scope {
     pub unsafe fn enter(rules: Rules) -> Self {
         // SAFETY: the caller's promise.
         unsafe { sys::assume_launch(rules) };
-        if rules.clustered {
-            cluster::enter();
+        if rules.clustered() {
+            sys::enter_cluster(rules.cluster_use);
         }
-        Self { shared_used: Cell::new(0), clustered: rules.clustered }
+        Self { shared_used: Cell::new(0), cluster_use: rules.cluster_use, exchanged: Cell::new(false) }
     }
 
     #[inline(always)]
     pub fn leave(&self) {
-        if self.clustered {
-            cluster::leave();
+        if self.cluster_use > u32::from(self.exchanged.get()) {
+            sys::leave_cluster(self.cluster_use);
         }
     }
 

@@ -148,7 +148,7 @@ impl<'a> Arguments<'a> {
                 type Raw = #raw<#(#raws),*>;
                 type Bound<'bound> = #bound;
                 const STATIC_SHARED: usize = 0 #(+ #traits::STATIC_SHARED)*;
-                const CLUSTERED: bool = false #(|| #traits::CLUSTERED)*;
+                const CLUSTER_USE: u32 = 0 #(+ #traits::CLUSTER_USE)*;
 
                 #[inline(always)]
                 #[allow(unused_unsafe, unused_variables)]

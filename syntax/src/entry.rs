@@ -43,7 +43,7 @@ impl Kernel {
                 max_block: #max_block,
                 min_blocks: #min_blocks,
                 cluster: #cluster,
-                clustered: false #(|| #traits::CLUSTERED)*,
+                cluster_use: 0 #(+ #traits::CLUSTER_USE)*,
                 arch: #arch,
             };
         }
@@ -82,7 +82,7 @@ impl Kernel {
             let possible = quote!(::core::matches!(#blocks, 1..=16));
             checks.extend(check(blocks.span(), possible, "a cluster has 1 to 16 blocks"));
             let message = "a kernel that runs in clusters takes a `cluster: Cluster` parameter";
-            checks.extend(check(blocks.span(), quote!(__RULES.clustered), message));
+            checks.extend(check(blocks.span(), quote!(__RULES.clustered()), message));
         }
         let shared = self.parameters.iter().rfind(|parameter| parameter.kind == Kind::Implicit);
         checks.extend(check(

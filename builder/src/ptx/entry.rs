@@ -10,7 +10,7 @@ pub struct Entry<'a> {
     item: &'a Item<'a>,
     max_threads: u32,
     min_blocks: u32,
-    pub clustered: bool,
+    pub cluster_use: u32,
     pub arch: u32,
     pub argument_bytes: usize,
     /// The name of the last parameter.
@@ -22,7 +22,7 @@ impl<'a> Entry<'a> {
         let mark = item.body.split_once("//onstream: entry ")?.1.lines().next()?;
         let mut numbers = mark.split(' ').map(|number| number.parse::<u32>().ok());
         let (max_threads, min_blocks) = (numbers.next()??, numbers.next()??);
-        let (clustered, arch) = (numbers.next()?? != 0, numbers.next()??);
+        let (cluster_use, arch) = (numbers.next()??, numbers.next()??);
 
         let mut argument_bytes = 0_usize;
         for parameter in item.header.lines().filter_map(|line| line.trim().strip_prefix(".param ")) {
@@ -30,7 +30,7 @@ impl<'a> Entry<'a> {
             argument_bytes = argument_bytes.next_multiple_of(align) + size;
         }
         let ticket = symbols(item.header).last()?;
-        Some(Self { item, max_threads, min_blocks, clustered, arch, argument_bytes, ticket })
+        Some(Self { item, max_threads, min_blocks, cluster_use, arch, argument_bytes, ticket })
     }
 
     /// The entry, with its ticket stored before each call that `may_panic`. Storing it there, and

@@ -91,7 +91,8 @@ impl<'a> Program<'a> {
             code = code.replace(theirs, OUT_OF_BOUNDS);
         }
         // Only a kernel that can be launched in clusters gets their instructions.
-        code = code.replace("//onstream: if cluster", if entry.clustered { "//onstream: if 90" } else { "//onstream: if never" });
+        code = code.replace("//onstream: if cluster", if entry.cluster_use > 0 { "//onstream: if 90" } else { "//onstream: if never" });
+        code = code.replace("onstream_cluster_use", &entry.cluster_use.to_string());
 
         let mut text = format!("//onstream: kernel {name}\n.version 8.0\n.target sm_{}\n.address_size 64\n", entry.arch);
         let name = &name.as_bytes()[..name.len().min(255)];

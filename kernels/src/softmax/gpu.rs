@@ -30,7 +30,7 @@ fn exp_for<T: Real>(x: T::Wide) -> T::Wide {
 #[kernel(
     max_block = 512,
     for (X, Y) in [(f32, f32), (f64, f64), (f16, f16), (bf16, bf16), (f16, f32), (bf16, f32)],
-    for H in [Along<1>, Along<2>, Along<4>, Along<8>, Ragged<2>, Ragged<4>, Long<Ragged<2>>, Long<Ragged<4>>, Staged<4>, Staged<8>, Staged<12>, Staged<16>, Across<4>, Across<8>, Long<Across<4>>, Long<Across<8>>, Single<8>, Single<16>, Long<Single<16>>],
+    for H in [Along<1>, Along<2>, Ragged<2>, Ragged<4>, Long<Ragged<2>>, Long<Ragged<4>>, Staged<4>, Staged<8>, Staged<12>, Across<4>, Across<8>, Long<Across<4>>, Long<Across<8>>, Single<4>, Single<16>, Long<Single<8>>],
     for LOG in [false, true],
 )]
 pub fn softmax<X: Real, Y: Real<Wide = X::Wide>, H: Hold, const LOG: bool>(lines: Lines<X, Y, H, 1>) {
@@ -46,7 +46,7 @@ pub fn softmax<X: Real, Y: Real<Wide = X::Wide>, H: Hold, const LOG: bool>(lines
 #[kernel(
     max_block = 512,
     for (X, Y) in [(f32, f32), (f64, f64), (f16, f16), (bf16, bf16), (f16, f32), (bf16, f32)],
-    for H in [Along<1>, Along<2>, Along<4>, Along<8>, Ragged<2>, Ragged<4>, Long<Ragged<2>>, Long<Ragged<4>>, Staged<4>, Staged<8>, Staged<12>, Staged<16>, Across<4>, Across<8>, Long<Across<4>>, Long<Across<8>>, Single<8>, Single<16>, Long<Single<16>>],
+    for H in [Along<1>, Along<2>, Ragged<2>, Ragged<4>, Long<Ragged<2>>, Long<Ragged<4>>, Staged<4>, Staged<8>, Staged<12>, Across<4>, Across<8>, Long<Across<4>>, Long<Across<8>>, Single<4>, Single<16>, Long<Single<8>>],
     for LOG in [false, true],
 )]
 pub fn softmax_backward<X: Real, Y: Real<Wide = X::Wide>, H: Hold, const LOG: bool>(lines: Lines<Y, X, H, 2>) {

@@ -121,7 +121,7 @@ impl<const RANK: usize> Grid<RANK> {
         match self.cluster.or(fixed).unwrap_or(1) {
             chosen if fixed.is_some_and(|fixed| fixed != chosen) => Err("its cluster size is fixed".into()),
             1 => Ok(1),
-            _ if !rules.clustered => Err("it takes no `Cluster` parameter, so it cannot run in clusters".into()),
+            _ if !rules.clustered() => Err("it takes no `Cluster` parameter, so it cannot run in clusters".into()),
             chosen if (1..=device.max_cluster).contains(&chosen) => Ok(chosen),
             chosen => Err(format!("a cluster on {} has 1 to {} blocks, not {chosen}", device.name, device.max_cluster)),
         }

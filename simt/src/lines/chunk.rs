@@ -81,10 +81,12 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Chunk<I, O, H, K
         formula: impl Fn(usize, [I::Wide; K], usize) -> I::Wide,
     ) {
         for load in 0..H::FORM.loads {
-            if !run.has(load) {
+            // For single elements a predicate on the store costs less than a branch.
+            if Self::LANES > 1 && !run.has(load) {
                 continue;
             }
-            let position = position + load * run.apart as usize * Self::ALONG;
+            // A formula may index by the position, so that of a missing element must exist too.
+            let position = if run.has(load) { position + load * run.apart as usize * Self::ALONG } else { 0 };
             let mut results = [I::Wide::zeroed(); 8];
             for lane in 0..Self::LANES {
                 let (side, offset) = if H::FORM.is_along() { (0, lane) } else { (lane, 0) };
@@ -99,7 +101,7 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Chunk<I, O, H, K
             }
             let bytes = Self::LANES * size_of::<O>();
             // SAFETY: the caller's promise.
-            unsafe { sys::store(space, run.address::<O>(output, load), bytes, packet) };
+            unsafe { sys::store_if(run.has(load), space, run.address::<O>(output, load), bytes, packet) };
         }
     }
 }

@@ -123,6 +123,7 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
                     }
                 }
             }
+            sys::end_copy_group();
         }
     }
 
@@ -131,7 +132,6 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
         let run = self.run(share, round).0;
         match self.kept(run, round) {
             Some((inputs, kept)) => {
-                sys::wait_for_copies();
                 // SAFETY: `keep` copied these.
                 unsafe { Chunk::load(Space::Shared, inputs, kept) }
             }
@@ -176,6 +176,9 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
         let mut round = if pass == Pass::Finish { rounds - 1 } else { 0 };
         let mut chunk = loop {
             round = Self::turn(round);
+            if H::FORM.long && rounds - 1 - round < layout.kept_rounds {
+                sys::wait_for_copy_groups(rounds - 1 - round);
+            }
             let chunk = self.fetch(share, round);
             if pass == Pass::Finish {
                 break chunk;

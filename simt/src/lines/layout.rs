@@ -140,7 +140,7 @@ impl Layout {
 
         let team_warps = team.div_ceil(32);
         let exchanged = if in_one_warp { 0 } else { team_warps }
-            + if pass == Pass::Whole && parts > 1 { parts } else { 0 };
+            + usize::from(pass == Pass::Whole && parts > 1);
         let kept_at = exchanged * lines_in_tile * SUMMARY_BYTES;
         let round_bytes = block * form.loads * lanes * sizes.read();
         let kept_rounds =

@@ -26,7 +26,7 @@ pub use hold::{Access, Across, Along, Form, Hold, Long, Ragged, Single, Staged};
 pub use layout::{Layout, Pass, Shape, Sizes, Tiling};
 pub use summary::{Parts, Summary};
 
-use crate::parameter::Scope;
+use crate::parameter::{Rules, Scope};
 use crate::{Parameter, Real};
 
 /// `K` inputs of `I` and an output of `O`, all of one shape, as a kernel parameter.
@@ -35,6 +35,7 @@ use crate::{Parameter, Real};
 pub struct Lines<'a, I, O, H, const K: usize> {
     raw: RawLines<K>,
     shared: *mut u8,
+    scope: &'a Scope,
     types: PhantomData<(&'a [I], &'a mut [O], H)>,
 }
 
@@ -53,11 +54,11 @@ pub struct RawLines<const K: usize> {
 unsafe impl<I: Real, O: Real, H: Hold, const K: usize> Parameter for Lines<'_, I, O, H, K> {
     type Raw = RawLines<K>;
     type Bound<'a> = Lines<'a, I, O, H, K>;
-    const CLUSTERED: bool = H::FORM.long;
+    const CLUSTER_USE: u32 = if H::FORM.long { Rules::ONE_EXCHANGE } else { 0 };
 
     #[inline(always)]
     unsafe fn bind(raw: RawLines<K>, scope: &Scope) -> Self::Bound<'_> {
-        Lines { raw, shared: scope.take_shared(raw.layout.shared_bytes()), types: PhantomData }
+        Lines { raw, shared: scope.take_shared(raw.layout.shared_bytes()), scope, types: PhantomData }
     }
 }
 
@@ -88,6 +89,7 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
         if const { matches!(H::FORM.access, Access::Staged) } {
             self.map_staged(element, line);
         } else {
+            self.scope.exchanged.set(self.scope.exchanged.get() || H::FORM.long);
             self.map_direct(element, line);
         }
     }

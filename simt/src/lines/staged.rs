@@ -72,7 +72,7 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
             };
             // SAFETY: one line of the staged slabs.
             let chunk = unsafe { Chunk::<I, O, H, K>::load(Space::Shared, staged_inputs, run) };
-            let formula = line(seat.merge_lanes(layout, S::of(&chunk.parts(0, element))));
+            let formula = line(seat.merge_lanes(layout.team_lanes, S::of(&chunk.parts(0, element))));
             let formula = |_, inputs, position| formula(inputs, position);
             // SAFETY: the same line of the staged output.
             unsafe { chunk.store((Space::Shared, staged_output, run), seat.depth as usize, formula) };
@@ -84,7 +84,7 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
             // SAFETY: the module's note; and the block has written all of its staged output.
             unsafe {
                 let packet = sys::load_if(true, Space::Shared, staged_output.wrapping_add(offset), bytes);
-                sys::store(Space::Global, output.add(offset), bytes, packet);
+                sys::store_if(true, Space::Global, output.add(offset), bytes, packet);
             }
         });
     }

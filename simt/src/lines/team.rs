@@ -32,10 +32,10 @@ impl Seat {
         }
     }
 
-    /// Merges among the team's lanes of this warp.
+    /// Merges among the threads of this column in each group of `lanes` lanes.
     #[inline(always)]
-    pub fn merge_lanes<S: Summary>(self, layout: &Layout, own: S) -> S {
-        S::of(&Lanes { own, nearest: self.across, lanes: layout.team_lanes })
+    pub fn merge_lanes<S: Summary>(self, lanes: u32, own: S) -> S {
+        S::of(&Lanes { own, nearest: self.across, lanes })
     }
 }
 
@@ -84,51 +84,48 @@ impl Table {
         let mut packet = Packet::ZERO;
         packet.set_lane(0, summary);
         // SAFETY: the caller's promise; an entry has room for the rounded size, and is aligned.
-        unsafe { sys::store(self.space, self.entry(source, side), size_of::<S>().next_power_of_two(), packet) };
+        unsafe { sys::store_if(true, self.space, self.entry(source, side), size_of::<S>().next_power_of_two(), packet) };
     }
 
-    /// Merges this thread's share of the sources: `first`, `first + step` and so on.
+    /// Merges this thread's share of the sources: `first`, `first + step` and so on. In
+    /// [`Space::Cluster`], source `i` is the first entry of block `i`'s table.
     ///
     /// # Safety
     /// The table must be in bounds, and its writes must be done.
     #[inline(always)]
     pub unsafe fn gather<S: Summary>(self, side: usize, first: u32, step: u32) -> S {
-        S::of(&Entries { table: self, side, first, step })
+        let read = |source: u32| {
+            let entry = match self.space {
+                Space::Cluster => sys::in_peer(self.entry(0, side), source),
+                _ => self.entry(source, side),
+            };
+            // SAFETY: the caller's promise.
+            unsafe { sys::load_if(true, self.space, entry, size_of::<S>().next_power_of_two()) }.lane::<S>(0)
+        };
+        let own = read(first.min(self.count - 1));
+        let (mut total, mut source) = (if first < self.count { own } else { S::of(&[]) }, first + step);
+        while source < self.count {
+            sys::keep_rolled();
+            (total, source) = (S::of(&[total, read(source)]), source + step);
+        }
+        total
     }
 
-    /// Merges all the sources, in each warp.
+    /// Merges all the sources, in each of the fewest lanes that can hold them.
     ///
     /// # Safety
     /// As for [`Table::gather`]; and the team must be a whole block.
     #[inline(always)]
-    unsafe fn merge<S: Summary>(self, layout: &Layout, side: usize) -> S {
+    unsafe fn merge<S: Summary>(self, summaries: &mut [S]) {
         let shift = self.seat.across.trailing_zeros();
-        // SAFETY: the caller's promise.
-        let share = unsafe { self.gather(side, warp::lane() as u32 >> shift, 32 >> shift) };
-        self.seat.merge_lanes(layout, share)
-    }
-}
-
-struct Entries {
-    table: Table,
-    side: usize,
-    first: u32,
-    step: u32,
-}
-
-impl<S: Plain> Parts<S> for Entries {
-    #[inline(always)]
-    fn reduce<A: Plain>(&self, identity: A, value: impl Fn(S) -> A, op: impl Fn(A, A) -> A) -> A {
-        let (mut total, mut source) = (identity, self.first);
-        while source < self.table.count {
-            sys::keep_rolled();
-            let (entry, bytes) = (self.table.entry(source, self.side), size_of::<S>().next_power_of_two());
-            // SAFETY: the promise of `gather`.
-            let packet = unsafe { sys::load_if(true, self.table.space, entry, bytes) };
-            total = op(total, value(packet.lane(0)));
-            source += self.step;
+        let lanes = (self.count << shift).min(32).next_power_of_two();
+        for side in 0..summaries.len() {
+            // SAFETY: the caller's promise.
+            summaries[side] = unsafe { self.gather(side, (warp::lane() as u32 & (lanes - 1)) >> shift, lanes >> shift) };
         }
-        total
+        for side in 0..summaries.len() {
+            summaries[side] = self.seat.merge_lanes(lanes, summaries[side]);
+        }
     }
 }
 
@@ -148,7 +145,7 @@ pub(super) unsafe fn merge<S: Summary>(
     let side_by_side = summaries.len();
     let mut table = Table { space: Space::Shared, base: shared, count: 0, seat, side_by_side };
     for side in 0..side_by_side {
-        summaries[side] = seat.merge_lanes(layout, summaries[side]);
+        summaries[side] = seat.merge_lanes(layout.team_lanes, summaries[side]);
     }
     if layout.team_warps > 1 {
         table.count = layout.team_warps;
@@ -159,29 +156,22 @@ pub(super) unsafe fn merge<S: Summary>(
             }
         }
         block::sync();
-        for side in 0..side_by_side {
-            // SAFETY: written before the barrier.
-            summaries[side] = unsafe { table.merge(layout, side) };
-        }
+        // SAFETY: written before the barrier.
+        unsafe { table.merge(summaries) };
     }
     if clustered {
-        let used = table.count as usize * seat.across as usize * side_by_side * SUMMARY_BYTES;
-        table = Table { base: shared.wrapping_add(used), count: layout.parts, ..table };
-        // Each block writes into every peer, so that one barrier is enough.
-        let mut peer = seat.depth;
-        while peer < layout.parts {
-            sys::keep_rolled();
-            let theirs = Table { space: Space::Cluster, base: sys::in_peer(table.base, peer), ..table };
+        table.base = shared.wrapping_add(table.count as usize * seat.across as usize * side_by_side * SUMMARY_BYTES);
+        if seat.depth == 0 {
             for side in 0..side_by_side {
-                // SAFETY: the layout has room for an entry of each block, in each block.
-                unsafe { theirs.write(sys::cluster_rank(), side, summaries[side]) };
+                // SAFETY: the layout has room for one more entry.
+                unsafe { table.write(0, side, summaries[side]) };
             }
-            peer += layout.along;
         }
-        sys::cluster_sync();
-        for side in 0..side_by_side {
-            // SAFETY: written before the barrier.
-            summaries[side] = unsafe { table.merge(layout, side) };
-        }
+        // See the note in `crate::cluster` on the two cluster barriers.
+        block::sync();
+        sys::cluster_meet();
+        // SAFETY: each block wrote its entry before the barrier, and stays until the next.
+        unsafe { Table { space: Space::Cluster, count: layout.parts, ..table }.merge(summaries) };
+        sys::cluster_meet();
     }
 }

@@ -107,11 +107,12 @@ fn f1_per_thread_default_streams_of_two_threads_are_ordered() -> Result<()> {
         adopt(&stream, |_| {
             let copy = x.to_buffer()?;
             assert_held_back(&Stream::current()?);
+            // Opened here, since a thread that ends waits for its default stream.
+            stalled.open();
             Ok(copy)
         })
     };
     let copy = std::thread::scope(|scope| scope.spawn(read).join().unwrap())?;
-    stalled.open();
     assert_eq!((copy.to_vec()?, Stream::current()?), (vec![5; LEN], fixture.stream.clone()));
     Ok(())
 }

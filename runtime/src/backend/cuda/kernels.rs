@@ -33,7 +33,7 @@ pub fn load(kernel: &KernelInfo, properties: &Properties) -> Result<RawFunction>
         check(sys::cuModuleGetFunction(&mut function, module, entry.as_ptr()), &doing)?;
         let set = |attribute, value: usize| check(sys::cuFuncSetAttribute(function, attribute, value as i32), &doing);
         set(Attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, properties.shared_per_block)?;
-        if kernel.rules().clustered && properties.max_cluster > 1 {
+        if kernel.rules().clustered() && properties.max_cluster > 1 {
             set(Attribute::CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1)?;
         }
     }

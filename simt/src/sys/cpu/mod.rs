@@ -118,10 +118,10 @@ pub unsafe fn assume_launch(_: Rules) {}
 
 /// The executor keeps a cluster's shared memory until all its blocks are done.
 #[inline]
-pub fn enter_cluster() {}
+pub fn enter_cluster(_cluster_use: u32) {}
 
 #[inline]
-pub fn leave_cluster() {}
+pub fn leave_cluster(_cluster_use: u32) {}
 
 #[inline]
 pub fn keep_rolled() {}
@@ -156,6 +156,8 @@ pub fn block_sync() {
 pub fn cluster_sync() {
     executor().meet(Meeting::Cluster, Location::caller());
 }
+
+pub use cluster_sync as cluster_meet;
 
 #[track_caller]
 #[inline]
@@ -240,7 +242,10 @@ pub unsafe fn load_if(wanted: bool, space: Space, from: *const u8, bytes: usize)
 
 #[inline]
 #[track_caller]
-pub unsafe fn store(space: Space, to: *mut u8, bytes: usize, packet: Packet) {
+pub unsafe fn store_if(wanted: bool, space: Space, to: *mut u8, bytes: usize, packet: Packet) {
+    if !wanted {
+        return;
+    }
     debug_assert!(bytes <= 16 && to.addr().is_multiple_of(bytes), "a misaligned store");
     touch(space, Touch::Write, to, bytes);
     // SAFETY: the caller gives the address of `bytes` bytes, at most a packet's.
@@ -267,6 +272,15 @@ pub fn wait_for_copies() {
     if lane().checking {
         executor().land_copies();
     }
+}
+
+#[inline]
+pub fn end_copy_group() {}
+
+/// Waiting for more than was asked is always right.
+#[inline]
+pub fn wait_for_copy_groups(_pending: u32) {
+    wait_for_copies();
 }
 
 pub fn print(line: core::fmt::Arguments<'_>) {

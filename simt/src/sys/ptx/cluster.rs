@@ -5,6 +5,7 @@ use core::arch::asm;
 use super::memory::tagged;
 use super::support::{BLOCKS_LEFT, THREADS_LEFT, control};
 use super::{active_mask, block_sync, keep_rolled, write};
+use crate::parameter::Rules;
 use crate::sys::{AtomicBits, AtomicOp, Space};
 use crate::{block, thread};
 
@@ -53,6 +54,13 @@ pub fn cluster_sync() {
     cluster_barrier!("barrier.cluster.arrive;");
 }
 
+/// A cluster barrier without the device-wide fence. It only shows peers what was written to a
+/// block's own shared memory before a block barrier, which has already put that in place.
+#[inline(always)]
+pub fn cluster_meet() {
+    cluster_barrier!("barrier.cluster.arrive.relaxed;");
+}
+
 #[inline(always)]
 pub fn in_peer(address: *mut u8, rank: u32) -> *mut u8 {
     let mapped: u32;
@@ -71,22 +79,22 @@ pub fn in_peer(address: *mut u8, rank: u32) -> *mut u8 {
 
 /// See the note in `crate::cluster`.
 #[inline(always)]
-pub fn enter_cluster() {
+pub fn enter_cluster(cluster_use: u32) {
     if cluster_size() > 1 {
         if thread::rank() == 0 {
             // SAFETY: the two counters are adjacent control words of this block.
             unsafe { write(Space::Shared, control(THREADS_LEFT), [0_u32; 2]) };
         }
-        // The block's barrier puts the store in place. A releasing arrival would too, but through a
-        // fence for the whole device.
         block_sync();
-        cluster_barrier!("barrier.cluster.arrive.relaxed;");
+        if cluster_use != Rules::ONE_EXCHANGE {
+            cluster_meet();
+        }
     }
 }
 
 /// See the note in `crate::cluster`.
 #[inline(always)]
-pub fn leave_cluster() {
+pub fn leave_cluster(cluster_use: u32) {
     // SAFETY: control words, set up by `enter_cluster` and only updated atomically since. A peer is
     // alive until it has counted this block.
     let add = |space, at: *mut u8, n| unsafe { u32::update(space, AtomicOp::Add, at.cast(), n) };
@@ -95,12 +103,15 @@ pub fn leave_cluster() {
     {
         return;
     }
+    if cluster_use == Rules::ONE_EXCHANGE {
+        cluster_meet();
+        return cluster_meet();
+    }
     for rank in 0..cluster_size() {
         keep_rolled();
         add(Space::Cluster, in_peer(control(BLOCKS_LEFT), rank), 1);
     }
     while add(Space::Shared, control(BLOCKS_LEFT), 0) != cluster_size() {
-        // Relaxed, so as not to wait for the kernel's stores to reach memory.
-        cluster_barrier!("barrier.cluster.arrive.relaxed;");
+        cluster_meet();
     }
 }

@@ -103,17 +103,23 @@ pub unsafe fn load_if(wanted: bool, space: Space, from: *const u8, bytes: usize)
 }
 
 #[inline(always)]
-pub unsafe fn store(space: Space, to: *mut u8, bytes: usize, Packet([a, b, c, d]): Packet) {
+pub unsafe fn store_if(wanted: bool, space: Space, to: *mut u8, bytes: usize, Packet([a, b, c, d]): Packet) {
     macro_rules! store {
         ($form:literal $(, $word:ident)*) => {
-            in_space!(space, to, "st", $form, $(in(reg32) $word,)*)
+            in_space!(
+                space, to, "{{ .reg .pred p; setp.ne.u32 p, {wanted}, 0; @p st", concat!($form, " }}"),
+                $(in(reg32) $word,)* wanted = in(reg32) u32::from(wanted),
+            )
         };
     }
-    // SAFETY: the caller gives the aligned address of `bytes` bytes.
+    // SAFETY: as in `load_if`.
     unsafe {
         match bytes {
             1 => store!(".u8 [{at}], {0};", a),
-            2 => store!(".u16 [{at}], {0};", a),
+            2 => in_space!(
+                space, to, "{{ .reg .pred p; setp.ne.u32 p, {wanted}, 0; @p st", ".b16 [{at}], {0}; }}",
+                in(reg16) a as u16, wanted = in(reg32) u32::from(wanted),
+            ),
             4 => store!(".b32 [{at}], {0};", a),
             8 => store!(".v2.b32 [{at}], {{{0}, {1}}};", a, b),
             _ => store!(".v4.b32 [{at}], {{{0}, {1}, {2}, {3}}};", a, b, c, d),
@@ -144,7 +150,7 @@ pub unsafe fn write<T: Plain>(space: Space, to: *mut u8, value: T) {
         unsafe {
             let piece = (&raw const value).cast::<u8>().add(offset);
             piece.copy_to_nonoverlapping((&raw mut packet).cast(), step);
-            store(space, to.wrapping_add(offset), step, packet);
+            store_if(true, space, to.wrapping_add(offset), step, packet);
         }
     }
 }
@@ -162,7 +168,7 @@ pub unsafe fn copy_async(to: *mut u8, from: *const u8, bytes: usize) {
             asm!(
                 per_chip!(
                     "80",
-                    concat!("cp.async.", $cache, ".shared.global [{to}], [{from}], ", $bytes, ";"),
+                    concat!("cp.async.", $cache, ".shared.global.L2::128B [{to}], [{from}], ", $bytes, ";"),
                     concat!(
                         "{{ .reg ", $type, " t; ld.global", $type, " t, [{from}]; ",
                         "st.shared", $type, " [{to}], t; }}"
@@ -180,7 +186,7 @@ pub unsafe fn copy_async(to: *mut u8, from: *const u8, bytes: usize) {
             16 => copy!("cg", 16, ".v4.b32"),
             8 => copy!("ca", 8, ".b64"),
             4 => copy!("ca", 4, ".b32"),
-            _ => store(Space::Shared, to, bytes, load_if(true, Space::Global, from, bytes)),
+            _ => store_if(true, Space::Shared, to, bytes, load_if(true, Space::Global, from, bytes)),
         }
     }
 }
@@ -189,4 +195,31 @@ pub unsafe fn copy_async(to: *mut u8, from: *const u8, bytes: usize) {
 pub fn wait_for_copies() {
     // SAFETY: only waits.
     unsafe { asm!(per_chip!("80", "cp.async.wait_all;", ""), options(nostack)) };
+}
+
+/// Ends a group of copies, which can then be waited for apart from later ones.
+#[inline(always)]
+pub fn end_copy_group() {
+    // SAFETY: only groups copies.
+    unsafe { asm!(per_chip!("80", "cp.async.commit_group;", ""), options(nomem, nostack)) };
+}
+
+/// Waits until at most the last `pending` groups are unfinished. The instruction takes a constant,
+/// so this may wait for more.
+#[inline(always)]
+pub fn wait_for_copy_groups(pending: u32) {
+    macro_rules! wait {
+        ($($below:literal => $groups:literal),*) => {
+            asm!(
+                per_chip!("80", concat!(
+                    "{{ .reg .pred p; cp.async.wait_group 8;",
+                    $(" setp.lt.u32 p, {0}, ", $below, "; @p cp.async.wait_group ", $groups, ";",)* " }}"
+                ), ""),
+                in(reg32) pending,
+                options(nostack),
+            )
+        };
+    }
+    // SAFETY: only waits.
+    unsafe { wait!(8 => 5, 5 => 3, 3 => 2, 2 => 1, 1 => 0) };
 }

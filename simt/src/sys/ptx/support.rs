@@ -62,7 +62,10 @@ fn fail(at: &Location<'_>, message: &str, out_of_bounds: bool, index: usize, len
         // SAFETY: ends the kernel.
         unsafe { asm!("trap;", options(noreturn)) }
     }
-    leave_cluster();
+    let cluster_use: u32;
+    // SAFETY: only reads a number, which the builder puts in place of this name.
+    unsafe { asm!("mov.u32 {}, onstream_cluster_use;", out(reg32) cluster_use, options(nomem, nostack)) };
+    leave_cluster(cluster_use);
     // SAFETY: ends the thread; barriers and shuffles do not wait for threads that have exited.
     unsafe { asm!("exit;", options(noreturn)) }
 }

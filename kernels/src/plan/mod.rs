@@ -1,8 +1,16 @@
 //! Chooses how to hold and tile a tensor's lines, by rule, from its shape and the device.
+//!
+//! The thresholds come from `benches`' `tune`, which times every plan for a shape.
+
+mod columns;
+mod problem;
+mod rows;
 
 use onstream::simt::Real;
-use onstream::simt::lines::{Access, Form, Layout, Pass, Shape, Sizes, Tiling};
+use onstream::simt::lines::{Form, Layout, Pass, Shape, Sizes, Tiling};
 use onstream::{DeviceSlice, LineOperands, Properties};
+
+use self::problem::Problem;
 
 /// A strategy for a kernel that takes `simt::lines::Lines`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,11 +48,10 @@ impl Alignment {
 
 impl Plan {
     /// The fastest strategy for a shape that is not empty.
+    #[inline]
     pub fn choose(shape: Shape, sizes: Sizes, alignment: Alignment, device: &Properties) -> Self {
-        let _ = (sizes, alignment, device);
-        let form = Form { access: Access::Single, loads: 16, long: true };
-        let across = shape.inner.min(32).next_power_of_two();
-        Self { form, tiling: Tiling { block: 128, across, along: 128 / across, parts: 1, keep: 0 }, split: false }
+        let problem = Problem { shape, sizes, alignment, device };
+        if shape.inner == 1 { rows::choose(&problem) } else { columns::choose(&problem) }
     }
 
     /// The launches to make, in order.
@@ -59,7 +66,7 @@ impl Plan {
     }
 
     /// The most workspace that [`Plan::choose`] asks for a shape, for any operands.
-    pub fn most_workspace(_: Shape, _: &Properties) -> usize {
-        0
+    pub fn most_workspace(shape: Shape, device: &Properties) -> usize {
+        problem::most_workspace(shape, device)
     }
 }

@@ -1,0 +1,150 @@
+//! A shape on a device, and the strategies that rows and columns share.
+
+use onstream::Properties;
+use onstream::simt::lines::{Access, Form, Shape, Sizes, Tiling};
+
+use super::{Alignment, Plan};
+
+pub const KIB: usize = 1024;
+/// The kernels' `max_block`.
+pub const MAX_BLOCK: usize = 512;
+/// The longest line that [`Problem::staged`] takes.
+pub const MAX_STAGED: usize = 12 * 32;
+
+/// A split spreads its tiles over this many blocks for each multiprocessor.
+const SPLIT_BLOCKS: usize = 2;
+/// Shorter lines are never split.
+const SHORTEST_SPLIT: usize = 2048;
+
+pub struct Problem<'a> {
+    pub shape: Shape,
+    pub sizes: Sizes,
+    pub alignment: Alignment,
+    pub device: &'a Properties,
+}
+
+/// A split has a few blocks for each multiprocessor, each with a summary for up to 128 lines.
+pub fn most_workspace(shape: Shape, device: &Properties) -> usize {
+    let (blocks, lines) = (SPLIT_BLOCKS * device.multiprocessors, shape.inner.min(128).next_power_of_two());
+    let tiles = shape.outer.saturating_mul(shape.inner.div_ceil(128));
+    if shape.len < SHORTEST_SPLIT || 2 * tiles > blocks { 0 } else { blocks * lines * 16 }
+}
+
+pub const fn short(access: Access, loads: usize) -> Form {
+    Form { access, loads, long: false }
+}
+
+pub const fn long(access: Access, loads: usize) -> Form {
+    Form { access, loads, long: true }
+}
+
+/// The fewest threads along a line that have `needed`, in a team that has `across` columns.
+#[inline]
+pub fn along_for(needed: usize, across: usize) -> usize {
+    let in_warp = needed.max(1).next_power_of_two();
+    if across * in_warp <= 32 { in_warp } else { (across * needed).next_multiple_of(32) / across }
+}
+
+impl Problem<'_> {
+    #[inline]
+    pub fn elements(&self) -> usize {
+        self.shape.outer * self.shape.len * self.shape.inner
+    }
+
+    /// So few bytes an element that the instructions for it, and not the memory, could be the limit.
+    #[inline]
+    pub fn is_dense(&self) -> bool {
+        self.sizes.read() + self.sizes.written() <= 4
+    }
+
+    /// Too small to fill the chip, so that what counts is the time of one thread.
+    #[inline]
+    pub fn is_small(&self) -> bool {
+        self.elements() <= 2048 * self.device.multiprocessors
+    }
+
+    /// One team for each tile, which it holds in registers.
+    #[inline]
+    pub fn in_registers(&self, form: Form, across: usize, along: usize) -> Plan {
+        let block = match across * along {
+            team @ 33.. => team,
+            _ if self.is_small() => 128,
+            _ => 256,
+        };
+        Plan { form, tiling: Tiling { block, across, along, parts: 1, keep: 0 }, split: false }
+    }
+
+    /// Whole slabs through shared memory.
+    pub fn staged(&self) -> Plan {
+        let Shape { outer, len, inner } = self.shape;
+        let team = |loads: usize| len.div_ceil(loads).next_power_of_two();
+        // Each thread has a fixed cost of about four elements.
+        let cost = |&loads: &usize| if team(loads) > 32 { usize::MAX } else { team(loads) * (loads + 4) };
+        let loads = [4, 8, 12].into_iter().min_by_key(cost).unwrap_or(12);
+        let (block, along) = (128, team(loads));
+
+        let slab_bytes = len * inner * (self.sizes.read() + self.sizes.written());
+        let fitting = (if self.is_dense() { 24 } else { 18 }) * KIB / slab_bytes;
+        let slabs = fitting.min(outer.div_ceil(4 * self.device.multiprocessors).max(block / along / inner)).max(1);
+        // Whole turns of the block's teams, where that many fit.
+        let turn = (block / along) >> (block / along).trailing_zeros().min(inner.trailing_zeros());
+        let slabs = if slabs >= turn { slabs - slabs % turn } else { slabs };
+        let tiling = Tiling { block, across: 1, along, parts: 1, keep: slabs * slab_bytes };
+        Plan { form: short(Access::Staged, loads), tiling, split: false }
+    }
+
+    /// What a block keeps if `blocks` are to fit on a multiprocessor, which overlaps their phases.
+    pub fn keep_for(&self, blocks: usize) -> usize {
+        (self.device.shared_per_block / blocks).saturating_sub(3 * KIB)
+    }
+
+    /// How many tiles there are, and the bytes of input in one.
+    pub fn tiles(&self, form: Form, across: usize) -> (usize, usize) {
+        let lines = across * form.side_by_side(self.sizes);
+        (self.shape.outer * self.shape.inner.div_ceil(lines), self.shape.len * lines * self.sizes.read())
+    }
+
+    /// Two launches that spread each tile over many blocks, if there are few enough tiles.
+    pub fn split(&self, form: Form, across: usize) -> Option<Plan> {
+        let (tiles, tile_bytes) = self.tiles(form, across);
+        let parts = (SPLIT_BLOCKS * self.device.multiprocessors / tiles).min(tile_bytes / (8 * KIB));
+        let block = if tile_bytes > parts * 32 * KIB { MAX_BLOCK } else { 256 };
+        let tiling = Tiling { block, across, along: block / across, parts, keep: 0 };
+        (parts > 1 && self.shape.len >= SHORTEST_SPLIT).then_some(Plan { form, tiling, split: true })
+    }
+
+    /// A block or a cluster for each tile, which keeps as much of it as is good in shared memory.
+    pub fn clustered(&self, form: Form, across: usize) -> Plan {
+        let (tiles, tile_bytes) = self.tiles(form, across);
+        let (most, chip) = (self.device.max_cluster, self.device.multiprocessors);
+        let mut parts = tile_bytes.div_ceil(self.keep_for(3)).next_power_of_two().min(most);
+        // With few tiles, more blocks until the chip is busy or each has next to nothing.
+        while parts < most && tiles * parts < 3 * chip && tile_bytes > parts * 12 * KIB {
+            // The largest clusters do not tile the chip.
+            if parts == 8 && tiles * 16 > 7 * chip / 8 && tiles * 8 <= chip {
+                break;
+            }
+            parts *= 2;
+        }
+        let block_bytes = tile_bytes.div_ceil(parts);
+        let alone = tiles * parts <= chip;
+        let block = match block_bytes {
+            bytes if bytes > self.keep_for(3) || alone && bytes > 16 * KIB => MAX_BLOCK,
+            bytes if bytes < 12 * KIB => 128,
+            _ => 256,
+        };
+        // The summaries that a team exchanges take shared memory too.
+        let exchange = (block / 32 + 1) * across * form.side_by_side(self.sizes) * 16;
+        let keep = self.keep_for(if alone || block_bytes > 2 * self.keep_for(2) { 1 } else { 2 });
+        let tiling = Tiling { block, across, along: block / across, parts, keep: keep.saturating_sub(exchange) };
+        Plan { form, tiling, split: false }
+    }
+
+    /// Whether clusters would leave most of the chip idle for long, or keep little of their tile.
+    pub fn wants_split(&self, form: Form, across: usize) -> bool {
+        let (tiles, tile_bytes) = self.tiles(form, across);
+        let block_bytes = tile_bytes / self.device.max_cluster;
+        let busy = tiles * self.device.max_cluster;
+        2 * busy <= self.device.multiprocessors && block_bytes > 48 * KIB || block_bytes > 2 * self.keep_for(1)
+    }
+}

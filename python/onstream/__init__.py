@@ -1,0 +1,58 @@
+"""Softmax for PyTorch at the GPU's memory limit, on PyTorch's current stream."""
+
+import torch
+from torch import Tensor
+
+from onstream import _native
+from onstream._autograd import Softmax, traced_softmax
+from onstream._native import KernelPanic
+
+__all__ = ["KernelPanic", "log_softmax", "softmax"]
+
+_HALVES = (torch.float16, torch.bfloat16)
+_FLOATS = (*_HALVES, torch.float32, torch.float64)
+
+_is_compiling = torch.compiler.is_compiling
+_is_any_autocast_enabled = torch._C._is_any_autocast_enabled
+_are_transforms_active = torch._C._are_functorch_transforms_active
+_dispatch_modes = torch._C._len_torch_dispatch_stack
+_forward_ad = torch.autograd.forward_ad
+
+
+def softmax(input: Tensor, dim: int, dtype: torch.dtype | None = None) -> Tensor:
+    """As `torch.softmax`: `exp(input) / exp(input).sum(dim)`, after a cast to `dtype`."""
+    return _run(input, dim, False, dtype)
+
+
+def log_softmax(input: Tensor, dim: int, dtype: torch.dtype | None = None) -> Tensor:
+    """As `torch.log_softmax`: the logarithm of `softmax`, without its underflow."""
+    return _run(input, dim, True, dtype)
+
+
+def _run(x: Tensor, dim: int, log: bool, dtype: torch.dtype | None) -> Tensor:
+    if not isinstance(x, Tensor):
+        raise TypeError(f"expected a torch.Tensor, not {type(x).__name__}")
+    if dtype is not None:
+        if dtype not in _FLOATS:
+            raise TypeError(f"softmax gives float16, bfloat16, float32 or float64, not {dtype}")
+        # The kernels themselves widen 16-bit inputs.
+        if not (dtype is torch.float32 and x.dtype in _HALVES):
+            x = x.to(dtype)
+    elif (
+        _is_any_autocast_enabled()
+        and x.is_cuda
+        and x.dtype in _HALVES
+        and torch.is_autocast_enabled("cuda")
+    ):
+        dtype = torch.float32
+
+    # A registered operator costs several microseconds, so it is only for those who watch calls.
+    if _is_compiling():
+        return traced_softmax(x, dim, log, dtype)
+    if _are_transforms_active() or _forward_ad._current_level >= 0:
+        return Softmax.transformable(x, dim, log, dtype)
+    if type(x) is not Tensor or _dispatch_modes() or torch._C._is_tracing() or x.is_meta:
+        return traced_softmax(x, dim, log, dtype)
+    if x.requires_grad and torch.is_grad_enabled():
+        return Softmax.eager(x, dim, log, dtype)
+    return _native.forward(x, dim, log, dtype)
