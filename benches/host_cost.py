@@ -19,7 +19,9 @@ def main() -> None:
         "onstream.softmax": lambda: onstream.softmax(x, -1),
         "torch, forward with autograd": lambda: torch.softmax(leaf, -1),
         "onstream, forward with autograd": lambda: onstream.softmax(leaf, -1),
-        "torch, forward and backward": lambda: torch.autograd.grad(torch.softmax(leaf, -1), leaf, x),
+        "torch, forward and backward": lambda: torch.autograd.grad(
+            torch.softmax(leaf, -1), leaf, x
+        ),
         "onstream, forward and backward": lambda: torch.autograd.grad(
             onstream.softmax(leaf, -1), leaf, x
         ),

@@ -27,7 +27,8 @@ fn identity(rank: i32, file: Option<&str>) -> Result<ncclUniqueId> {
         return Ok(id);
     }
     for _ in 0..600 {
-        if let Some(bytes) = file.and_then(|file| <[u8; 128]>::try_from(fs::read(file).ok()?).ok()) {
+        if let Some(bytes) = file.and_then(|file| <[u8; 128]>::try_from(fs::read(file).ok()?).ok())
+        {
             return Ok(ncclUniqueId { internal: bytes.map(|byte| byte as _) });
         }
         thread::sleep(Duration::from_millis(100));
@@ -47,18 +48,30 @@ fn main() -> Result<()> {
     let _guard = compute.enter();
     let mut communicator = ptr::null_mut();
     // SAFETY: a valid place to write; the guard has made this rank's GPU the current one.
-    unsafe { nccl::comm_init_rank(&mut communicator, ranks, identity(rank, file)?, rank) }.map_err(failed)?;
+    unsafe { nccl::comm_init_rank(&mut communicator, ranks, identity(rank, file)?, rank) }
+        .map_err(failed)?;
 
     let mut sums = Vec::new();
     for width in [256, 1024, 4096] {
         let gradient = softmax(&Buffer::<f32>::zeros(64 * width)?, &[64, width], -1)?;
         // This layer's reduction overlaps the next layer's kernels, and keeps `gradient` alive.
         let _on_side = side.enter();
-        let (mut sum, mut loan) = (Buffer::<f32>::for_overwrite(gradient.len())?, Loan::new("ncclAllReduce"));
+        let (mut sum, mut loan) =
+            (Buffer::<f32>::for_overwrite(gradient.len())?, Loan::new("ncclAllReduce"));
         let (from, to) = (loan.read(&gradient).cast(), loan.write(&mut sum).cast());
         let (float, add) = (ncclDataType_t::ncclFloat32, ncclRedOp_t::ncclSum);
         // SAFETY: a live communicator, and two buffers of this length.
-        let reduce = |lent: &onstream::Lent| unsafe { nccl::all_reduce(from, to, gradient.len(), float, add, communicator, lent.cu_stream().cast()) };
+        let reduce = |lent: &onstream::Lent| unsafe {
+            nccl::all_reduce(
+                from,
+                to,
+                gradient.len(),
+                float,
+                add,
+                communicator,
+                lent.cu_stream().cast(),
+            )
+        };
         loan.call(reduce)?.map_err(failed)?;
         sums.push((width, sum));
     }

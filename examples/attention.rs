@@ -12,7 +12,13 @@ const TOKENS: usize = 200;
 const DEPTH: usize = 64;
 
 /// `scale * a * b`, or with `b` transposed, for matrices stored by rows. `a` has `TOKENS` rows.
-fn product(handle: cublasHandle_t, scale: f32, a: &Buffer<f32>, b: &Buffer<f32>, transposed: bool) -> Result<Buffer<f32>> {
+fn product(
+    handle: cublasHandle_t,
+    scale: f32,
+    a: &Buffer<f32>,
+    b: &Buffer<f32>,
+    transposed: bool,
+) -> Result<Buffer<f32>> {
     let k = a.len() / TOKENS;
     let mut c = Buffer::for_overwrite(TOKENS * b.len() / k)?;
     let [m, n, k] = [TOKENS, b.len() / k, k].map(|size| size as i32);
@@ -49,9 +55,12 @@ fn main() -> Result<()> {
 
     let [q, k, v] = host.each_ref().map(|values| values.chunks(DEPTH).collect::<Vec<_>>());
     let expected = q.iter().flat_map(|q| {
-        let dot = |k: &&[f32]| q.iter().zip(*k).map(|(&q, &k)| f64::from(q) * f64::from(k)).sum::<f64>();
+        let dot =
+            |k: &&[f32]| q.iter().zip(*k).map(|(&q, &k)| f64::from(q) * f64::from(k)).sum::<f64>();
         let weights: Vec<_> = k.iter().map(|k| (dot(k) * f64::from(scale)).exp()).collect();
-        let mix = |at: usize| weights.iter().zip(&v).map(|(weight, v)| weight * f64::from(v[at])).sum::<f64>();
+        let mix = |at: usize| {
+            weights.iter().zip(&v).map(|(weight, v)| weight * f64::from(v[at])).sum::<f64>()
+        };
         (0..DEPTH).map(|at| mix(at) / weights.iter().sum::<f64>()).collect::<Vec<_>>()
     });
     let expected: Vec<_> = expected.collect();

@@ -34,7 +34,11 @@ fn main() -> onstream::Result<()> {
     x.iter().for_each(|&byte| expected[usize::from(byte)] += 1);
 
     let mut counts = Buffer::zeros(256)?;
-    gpu::histogram(Grid::blocks(4 * device.properties().multiprocessors), &Buffer::from_slice(&x)?, &mut counts)?;
+    gpu::histogram(
+        Grid::blocks(4 * device.properties().multiprocessors),
+        &Buffer::from_slice(&x)?,
+        &mut counts,
+    )?;
     assert_eq!(counts.to_vec()?, expected);
     Ok(())
 }

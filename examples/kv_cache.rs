@@ -22,11 +22,13 @@ pub(crate) mod gpu {
     pub fn append(keys: Matrix<Eight>, values: Matrix<Eight>, slots: &[i32], cache: Cache<'_>) {
         let token = block::rank();
         let Ok(slot) = u32::try_from(slots[token]) else { return };
-        let (key, value, page_tokens, head_len) = (&keys[token], &values[token], cache.page_tokens, cache.head_len);
+        let (key, value, page_tokens, head_len) =
+            (&keys[token], &values[token], cache.page_tokens, cache.head_len);
         let page = (slot / page_tokens * page_tokens) as usize * key.len();
         for column in block::stride(key.len()) {
             let (head, within) = (column as u32 / head_len, column as u32 % head_len);
-            let at = page + ((head * page_tokens + slot % page_tokens) * head_len + within) as usize;
+            let at =
+                page + ((head * page_tokens + slot % page_tokens) * head_len + within) as usize;
             let (key, value) = (key[column], value[column]);
             cache.keys[at].set(key);
             cache.values[at].set(value);
@@ -41,17 +43,27 @@ fn main() -> onstream::Result<()> {
     let qkv = random::<f16>(1, slots.len() * 3 * width * 8, 1.0);
 
     let input = Buffer::from_slice(&qkv)?;
-    let (mut keys, mut values) = (Buffer::<gpu::Eight>::zeros(64 * width)?, Buffer::zeros(64 * width)?);
-    let cache = gpu::CacheHost { keys: &mut keys, values: &mut values, page_tokens: 16, head_len: 8 };
+    let (mut keys, mut values) =
+        (Buffer::<gpu::Eight>::zeros(64 * width)?, Buffer::zeros(64 * width)?);
+    let cache =
+        gpu::CacheHost { keys: &mut keys, values: &mut values, page_tokens: 16, head_len: 8 };
     let vectors = input.cast()?;
-    let [key, value] = [1, 2].map(|part| vectors.rows(3 * width)?.columns(part * width..(part + 1) * width));
+    let [key, value] =
+        [1, 2].map(|part| vectors.rows(3 * width)?.columns(part * width..(part + 1) * width));
     gpu::append(Grid::blocks(slots.len()), key?, value?, &Buffer::from_slice(&slots)?, cache)?;
 
     for (part, found) in [(1, keys), (2, values)] {
         let mut expected = vec![f16::ZERO; found.len() * 8];
-        for (token, slot) in slots.iter().enumerate().filter_map(|(token, &slot)| Some((token, usize::try_from(slot).ok()?))) {
-            for (head, data) in qkv[(3 * token + part) * width * 8..][..width * 8].chunks(head_len * 8).enumerate() {
-                let at = ((slot / page_tokens * heads + head) * page_tokens + slot % page_tokens) * data.len();
+        for (token, slot) in slots
+            .iter()
+            .enumerate()
+            .filter_map(|(token, &slot)| Some((token, usize::try_from(slot).ok()?)))
+        {
+            for (head, data) in
+                qkv[(3 * token + part) * width * 8..][..width * 8].chunks(head_len * 8).enumerate()
+            {
+                let at = ((slot / page_tokens * heads + head) * page_tokens + slot % page_tokens)
+                    * data.len();
                 expected[at..][..data.len()].copy_from_slice(data);
             }
         }

@@ -23,8 +23,10 @@ pub(crate) mod gpu {
             for start in (0..a.width()).step_by(16) {
                 for turn in 0..4 {
                     let i = thread::rank() + 256 * turn;
-                    a_slice[i % 16][i / 16].set(*a.get(top + i / 16, start + i % 16).unwrap_or(&0.0));
-                    b_slice[i / 64][i % 64].set(*b.get(start + i / 64, left + i % 64).unwrap_or(&0.0));
+                    a_slice[i % 16][i / 16]
+                        .set(*a.get(top + i / 16, start + i % 16).unwrap_or(&0.0));
+                    b_slice[i / 64][i % 64]
+                        .set(*b.get(start + i / 64, left + i % 64).unwrap_or(&0.0));
                 }
                 block::sync();
                 for k in 0..16 {
@@ -50,10 +52,18 @@ fn main() -> onstream::Result<()> {
     let _guard = Device::auto()?.stream()?.enter();
     let (m, k, n) = (100, 75, 130);
     let (a, b) = (random::<f32>(1, m * k, 1.0), random::<f32>(2, k * n, 1.0));
-    let (left, right, mut c) = (Buffer::from_slice(&a)?, Buffer::from_slice(&b)?, Buffer::for_overwrite(m * n)?);
-    gpu::matmul(Grid::blocks((n.div_ceil(64), m.div_ceil(64))), left.rows(k)?, right.rows(n)?, c.rows_mut(n)?)?;
+    let (left, right, mut c) =
+        (Buffer::from_slice(&a)?, Buffer::from_slice(&b)?, Buffer::for_overwrite(m * n)?);
+    gpu::matmul(
+        Grid::blocks((n.div_ceil(64), m.div_ceil(64))),
+        left.rows(k)?,
+        right.rows(n)?,
+        c.rows_mut(n)?,
+    )?;
 
-    let dot = |at: usize| (0..k).map(|step| f64::from(a[at / n * k + step]) * f64::from(b[step * n + at % n])).sum();
+    let dot = |at: usize| {
+        (0..k).map(|step| f64::from(a[at / n * k + step]) * f64::from(b[step * n + at % n])).sum()
+    };
     assert_close(&c.to_vec()?, &(0..m * n).map(dot).collect::<Vec<_>>(), 1e-6);
     Ok(())
 }

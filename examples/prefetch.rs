@@ -33,7 +33,8 @@ impl Pipeline {
             let mut buffer = Buffer::for_overwrite(host.len())?;
             buffer.upload_pinned(host).map(|()| buffer)
         };
-        self.copy.run(|| Ok(Batch { logits: upload(&self.host[0])?, gradient: upload(&self.host[1])? }))
+        self.copy
+            .run(|| Ok(Batch { logits: upload(&self.host[0])?, gradient: upload(&self.host[1])? }))
     }
 
     fn consume(&mut self, batch: &Batch) -> Result<()> {
@@ -58,7 +59,10 @@ impl Pipeline {
     fn time(&mut self, work: impl Fn(&mut Self) -> Result<()>) -> Result<Duration> {
         let mut run = || {
             let start = Instant::now();
-            work(self).and(self.copy.synchronize()).and(self.compute.synchronize()).map(|()| start.elapsed())
+            work(self)
+                .and(self.copy.synchronize())
+                .and(self.compute.synchronize())
+                .map(|()| start.elapsed())
         };
         run().and_then(|_| run())
     }
@@ -71,12 +75,20 @@ fn main() -> Result<()> {
     let _guard = compute.enter();
     let [x, dy] = [1, 2].map(|seed| random::<f32>(seed, rows * WIDTH, 4.0));
     let host = [PinnedBuffer::from_slice(&x)?, PinnedBuffer::from_slice(&dy)?];
-    let mut pipeline = Pipeline { copy, compute, host, repeats: 1, y: Buffer::zeros(x.len())?, dx: Buffer::zeros(x.len())? };
+    let mut pipeline = Pipeline {
+        copy,
+        compute,
+        host,
+        repeats: 1,
+        y: Buffer::zeros(x.len())?,
+        dx: Buffer::zeros(x.len())?,
+    };
 
     let batch = pipeline.fetch()?;
     let compute_alone = |it: &mut Pipeline| (0..BATCHES).try_for_each(|_| it.consume(&batch));
     let copying = pipeline.time(|it| (0..BATCHES).try_for_each(|_| it.fetch().map(drop)))?;
-    pipeline.repeats = (copying.div_duration_f64(pipeline.time(compute_alone)?).round() as usize).max(1);
+    pipeline.repeats =
+        (copying.div_duration_f64(pipeline.time(compute_alone)?).round() as usize).max(1);
     let computing = pipeline.time(compute_alone)?;
     pipeline.dx.fill(0.0)?;
     let both = pipeline.time(Pipeline::overlapped)?;
@@ -85,6 +97,8 @@ fn main() -> Result<()> {
     assert!(reference::forward_error(&x, &y, shape, false) <= 1.0);
     assert!(reference::backward_error(&y, &dy, &pipeline.dx.to_vec()?, shape, false) <= 1.0);
     let ratio = both.div_duration_f64(copying.max(computing));
-    println!("{device}: copies {copying:.1?}, compute {computing:.1?}, together {both:.1?}: {ratio:.3} times the longer");
+    println!(
+        "{device}: copies {copying:.1?}, compute {computing:.1?}, together {both:.1?}: {ratio:.3} times the longer"
+    );
     Ok(())
 }

@@ -24,7 +24,10 @@ pub(crate) mod gpu {
             for (column, residual) in residual.per_thread() {
                 let (old, x) = (residual.widen(), x[column].widen());
                 let sum = Eight::narrow(core::array::from_fn(|lane| old[lane] + x[lane]));
-                squares = sum.widen().iter().fold(squares, |squares, value| value.mul_add(*value, squares));
+                squares = sum
+                    .widen()
+                    .iter()
+                    .fold(squares, |squares, value| value.mul_add(*value, squares));
                 *residual = sum;
                 kept[column].set(sum);
             }
@@ -45,7 +48,8 @@ fn main() -> onstream::Result<()> {
     let weight = random::<bf16>(3, width, 1.0);
 
     let (input, weights) = (Buffer::from_slice(&x)?, Buffer::from_slice(&weight)?);
-    let (mut residual, mut y) = (Buffer::from_slice(&old)?, Buffer::<bf16>::for_overwrite(x.len())?);
+    let (mut residual, mut y) =
+        (Buffer::from_slice(&old)?, Buffer::<bf16>::for_overwrite(x.len())?);
     gpu::add_rms_norm(
         Grid::blocks(rows),
         input.cast()?.rows(width / 8)?,
@@ -59,7 +63,9 @@ fn main() -> onstream::Result<()> {
     let sums: Vec<bf16> = x.iter().zip(old).map(|(&x, old)| x + old).collect();
     let normalised = sums.chunks(width).flat_map(|row| {
         let mean = row.iter().map(|value| value.exact().powi(2)).sum::<f64>() / width as f64;
-        row.iter().zip(&weight).map(move |(value, weight)| value.exact() * weight.exact() / (mean + f64::from(epsilon)).sqrt())
+        row.iter().zip(&weight).map(move |(value, weight)| {
+            value.exact() * weight.exact() / (mean + f64::from(epsilon)).sqrt()
+        })
     });
     assert_eq!(residual.to_vec()?, sums);
     assert_close(&y.to_vec()?, &normalised.collect::<Vec<_>>(), <bf16 as Exact>::EPSILON / 2.0);

@@ -29,7 +29,11 @@ fn main() -> onstream::Result<()> {
     // Whole numbers, so that the sum is exact in any order.
     let x: Vec<f32> = random::<f32>(1, 100_003, 50.0).iter().map(|x| x.round()).collect();
     let mut total = Buffer::zeros(1)?;
-    gpu::sum(Grid::blocks(8 * device.properties().multiprocessors), &Buffer::from_slice(&x)?, &mut total)?;
+    gpu::sum(
+        Grid::blocks(8 * device.properties().multiprocessors),
+        &Buffer::from_slice(&x)?,
+        &mut total,
+    )?;
     assert_eq!(total.to_vec()?, [x.iter().sum()]);
     Ok(())
 }

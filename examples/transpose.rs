@@ -8,7 +8,11 @@ pub(crate) mod gpu {
 
     /// The extra column puts the elements of a column in different banks.
     #[kernel(block = (32, 8))]
-    pub fn transpose(x: Matrix<f32>, staged: Shared<[[f32; 33]; 32]>, y: Disjoint<f32, Tiles<32, 32>>) {
+    pub fn transpose(
+        x: Matrix<f32>,
+        staged: Shared<[[f32; 33]; 32]>,
+        y: Disjoint<f32, Tiles<32, 32>>,
+    ) {
         let Dim { x: lane, y: first, .. } = thread::index();
         for tile in y.tiles() {
             let (top, left) = tile.origin();
@@ -30,6 +34,9 @@ fn main() -> onstream::Result<()> {
     let (input, mut y) = (Buffer::from_slice(&x)?, Buffer::for_overwrite(x.len())?);
     let grid = Grid::blocks((height.div_ceil(32), width.div_ceil(32)));
     gpu::transpose(grid, input.rows(width)?, y.rows_mut(height)?)?;
-    assert_eq!(y.to_vec()?, (0..x.len()).map(|at| x[at % height * width + at / height]).collect::<Vec<_>>());
+    assert_eq!(
+        y.to_vec()?,
+        (0..x.len()).map(|at| x[at % height * width + at / height]).collect::<Vec<_>>()
+    );
     Ok(())
 }

@@ -46,17 +46,26 @@ struct Job<'a> {
     folder: PathBuf,
 }
 
-pub fn all(units: &[Unit], package: &Package, toolchain: &Toolchain, crates: &Crates, work: &Path) -> Result<()> {
+pub fn all(
+    units: &[Unit],
+    package: &Package,
+    toolchain: &Toolchain,
+    crates: &Crates,
+    work: &Path,
+) -> Result<()> {
     let threads = env::var("NUM_JOBS").ok().and_then(|jobs| jobs.parse().ok()).unwrap_or(1);
     let (builds, builder) = (work.join("builds"), env::current_exe()?.metadata()?.modified()?);
     let mut jobs = Vec::new();
     for unit in units {
-        let entries: Vec<_> = unit.kernels.iter().flat_map(|kernel| &kernel.entries).enumerate().collect();
+        let entries: Vec<_> =
+            unit.kernels.iter().flat_map(|kernel| &kernel.entries).enumerate().collect();
         let shares = entries.len().div_ceil(ENTRIES_PER_JOB).min(threads);
         for share in 0..shares {
             let entries = entries.iter().skip(share).step_by(shares);
-            let entries: Vec<_> = entries.map(|(number, (symbol, name))| (*number, &**symbol, &**name)).collect();
-            let inputs = (&unit.files, &entries, crates, &package.edition, cfg::features(), builder);
+            let entries: Vec<_> =
+                entries.map(|(number, (symbol, name))| (*number, &**symbol, &**name)).collect();
+            let inputs =
+                (&unit.files, &entries, crates, &package.edition, cfg::features(), builder);
             let folder = builds.join(format!("{}-{}", unit.crate_name, digest(inputs)));
             jobs.push(Job { unit, entries, folder });
         }
@@ -91,7 +100,9 @@ pub fn all(units: &[Unit], package: &Package, toolchain: &Toolchain, crates: &Cr
 
 /// Where `path` goes under a copy of the file system.
 fn mirrored(path: &Path) -> PathBuf {
-    path.components().filter(|part| !matches!(part, Component::Prefix(_) | Component::RootDir)).collect()
+    path.components()
+        .filter(|part| !matches!(part, Component::Prefix(_) | Component::RootDir))
+        .collect()
 }
 
 impl Job<'_> {
@@ -116,9 +127,16 @@ impl Job<'_> {
         // File names come out as the host's compiler gives them: from the workspace's folder.
         rustc.args([&scratch, &mirrored(&package.root.0)].map(|from| toolchain::remap(from, "")));
         rustc.args(cfg::features().iter().map(|feature| format!("--cfg=feature={feature:?}")));
-        rustc.args(self.entries.iter().map(|(number, ..)| format!("--cfg=onstream_entry=\"{number}\"")));
-        let explain = |error: anyhow::Error| match error.to_string().contains("unsupported library call") {
-            true => error.context("LLVM cannot convert a float to a 128-bit integer for a GPU; go through 64 bits"),
+        rustc.args(
+            self.entries.iter().map(|(number, ..)| format!("--cfg=onstream_entry=\"{number}\"")),
+        );
+        let explain = |error: anyhow::Error| match error
+            .to_string()
+            .contains("unsupported library call")
+        {
+            true => error.context(
+                "LLVM cannot convert a float to a 128-bit integer for a GPU; go through 64 bits",
+            ),
             false => error,
         };
         toolchain::run(&mut rustc).map_err(explain).context(
@@ -132,7 +150,10 @@ impl Job<'_> {
             let module = program.module(symbol, name)?;
             let packed = self.folder.join(format!("{symbol}.ptx.lz4"));
             fs::write(&packed, lz4_flex::compress_prepend_size(module.text.as_bytes()))?;
-            let (path, bytes) = (packed.to_str().context("the target folder's path is not UTF-8")?, module.argument_bytes);
+            let (path, bytes) = (
+                packed.to_str().context("the target folder's path is not UTF-8")?,
+                module.argument_bytes,
+            );
             let row = format!("({symbol:?}, ::core::include_bytes!({path:?}), {bytes})");
             fs::write(self.folder.join(symbol), row)?;
         }
@@ -141,22 +162,37 @@ impl Job<'_> {
     }
 }
 
-fn write_products(unit: &Unit, jobs: &[&Job], failure: Option<&anyhow::Error>, folder: &Path) -> Result<()> {
-    let mut message = failure.map(|error| error.chain().map(ToString::to_string).collect::<Vec<_>>().join(":\n\n"));
+fn write_products(
+    unit: &Unit,
+    jobs: &[&Job],
+    failure: Option<&anyhow::Error>,
+    folder: &Path,
+) -> Result<()> {
+    let mut message = failure
+        .map(|error| error.chain().map(ToString::to_string).collect::<Vec<_>>().join(":\n\n"));
     let mut seen = BTreeSet::new();
     for kernel in &unit.kernels {
-        let stem = folder.join(products::stem(&unit.crate_name, &kernel.file, kernel.line, &kernel.name)?);
+        let stem =
+            folder.join(products::stem(&unit.crate_name, &kernel.file, kernel.line, &kernel.name)?);
         if let Some(message) = &mut message {
             // Only the first kernel shows it.
             fs::write(stem.with_extension("error"), std::mem::take(message))?;
         } else if !seen.insert(stem.clone()) {
             fs::remove_file(stem.with_extension("rs")).ok();
-            fs::write(stem.with_extension("error"), "this file is two modules of one crate; declare it once")?;
+            fs::write(
+                stem.with_extension("error"),
+                "this file is two modules of one crate; declare it once",
+            )?;
         } else {
             let mut rows = String::new();
             for (symbol, _) in &kernel.entries {
-                let row = jobs.iter().find_map(|job| fs::read_to_string(job.folder.join(symbol)).ok());
-                write!(rows, "{},", row.context("a compiled kernel is missing; run `cargo clean`")?)?;
+                let row =
+                    jobs.iter().find_map(|job| fs::read_to_string(job.folder.join(symbol)).ok());
+                write!(
+                    rows,
+                    "{},",
+                    row.context("a compiled kernel is missing; run `cargo clean`")?
+                )?;
             }
             fs::write(stem.with_extension("rs"), format!("[{rows}]"))?;
         }

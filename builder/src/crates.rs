@@ -30,8 +30,12 @@ impl Crates {
     }
 
     pub fn flags(&self) -> impl Iterator<Item = OsString> {
-        let flag = |start: String, path: &Path| [start.as_ref(), path.as_os_str()].into_iter().collect();
-        let libraries = self.libraries.iter().map(move |(name, file, _)| flag(format!("--extern={name}="), file));
+        let flag =
+            |start: String, path: &Path| [start.as_ref(), path.as_os_str()].into_iter().collect();
+        let libraries = self
+            .libraries
+            .iter()
+            .map(move |(name, file, _)| flag(format!("--extern={name}="), file));
         libraries.chain(self.folders.iter().map(move |folder| flag("-Ldependency=".into(), folder)))
     }
 }
@@ -50,7 +54,9 @@ pub fn build(package: &Package, toolchain: &Toolchain, work: &Path) -> Result<Cr
         .context("compiling the crates of [package.metadata.onstream] for the GPU")?;
 
     for message in messages.lines().filter_map(|line| line.parse::<serde_json::Value>().ok()) {
-        let (Some(library), Some(file)) = (message["target"]["name"].as_str(), message["filenames"][0].as_str()) else {
+        let (Some(library), Some(file)) =
+            (message["target"]["name"].as_str(), message["filenames"][0].as_str())
+        else {
             continue;
         };
         let file = PathBuf::from(file);
@@ -59,7 +65,8 @@ pub fn build(package: &Package, toolchain: &Toolchain, work: &Path) -> Result<Cr
             continue;
         }
         if message["package_id"].as_str().is_some_and(|id| id.starts_with("path+")) {
-            let sources = message["target"]["src_path"].as_str().and_then(|root| Path::new(root).parent());
+            let sources =
+                message["target"]["src_path"].as_str().and_then(|root| Path::new(root).parent());
             sources.into_iter().for_each(watch::path);
         }
         // A crate of device functions brings its own `simt`, which kernels must then share.
@@ -67,7 +74,9 @@ pub fn build(package: &Package, toolchain: &Toolchain, work: &Path) -> Result<Cr
             crates.add(library, file.clone())?;
         }
         for (name, settings) in &dependencies {
-            if settings.get("package").and_then(Value::as_str).unwrap_or(name).replace('-', "_") == library {
+            if settings.get("package").and_then(Value::as_str).unwrap_or(name).replace('-', "_")
+                == library
+            {
                 crates.add(name, file.clone())?;
             }
         }
@@ -79,8 +88,12 @@ pub fn build(package: &Package, toolchain: &Toolchain, work: &Path) -> Result<Cr
 
 /// The package's own declaration of a dependency, made to work from another folder.
 fn dependency(package: &Package, name: &str, changes: &Value) -> Result<Table> {
-    let own = ["dependencies", "dev-dependencies"].iter().find_map(|kind| lookup(&package.manifest, &[kind, name]));
-    let own = own.with_context(|| format!("`{name}` is named for device code, but is not in [dependencies]"))?;
+    let own = ["dependencies", "dev-dependencies"]
+        .iter()
+        .find_map(|kind| lookup(&package.manifest, &[kind, name]));
+    let own = own.with_context(|| {
+        format!("`{name}` is named for device code, but is not in [dependencies]")
+    })?;
     let mut settings = rooted(own, &package.folder);
     if settings.remove("workspace").is_some() {
         let (folder, manifest) = &package.root;
@@ -98,16 +111,25 @@ fn dependency(package: &Package, name: &str, changes: &Value) -> Result<Table> {
 
 /// A dependency's settings as a table, with its path made absolute.
 fn rooted(settings: &Value, folder: &Path) -> Table {
-    let mut table = settings.as_table().cloned().unwrap_or_else(|| Table::from_iter([("version".into(), settings.clone())]));
+    let mut table = settings
+        .as_table()
+        .cloned()
+        .unwrap_or_else(|| Table::from_iter([("version".into(), settings.clone())]));
     if let Some(Value::String(path)) = table.get_mut("path") {
         *path = folder.join(&*path).display().to_string();
     }
     table
 }
 
-fn run_cargo(package: &Package, toolchain: &Toolchain, dependencies: &Table, work: &Path) -> Result<String> {
+fn run_cargo(
+    package: &Package,
+    toolchain: &Toolchain,
+    dependencies: &Table,
+    work: &Path,
+) -> Result<String> {
     let (root, root_manifest) = &package.root;
-    let mut patches = root_manifest.get("patch").and_then(Value::as_table).cloned().unwrap_or_default();
+    let mut patches =
+        root_manifest.get("patch").and_then(Value::as_table).cloned().unwrap_or_default();
     for (_, source) in &mut patches {
         for (_, settings) in source.as_table_mut().into_iter().flatten() {
             *settings = rooted(settings, root).into();

@@ -29,7 +29,8 @@ pub fn expand(kernel: &Kernel, instance: &Instance, number: usize) -> (String, S
             arguments.push(parameter.bind(quote!(#name), &quote!(&__scope)));
         }
     }
-    let (items, run) = (kernel.instance_items(instance), kernel.run_thread(kernel.name(), arguments.into_iter()));
+    let (items, run) =
+        (kernel.instance_items(instance), kernel.run_thread(kernel.name(), arguments.into_iter()));
     let (entry, number) = (format_ident!("{symbol}"), number.to_string());
     let code = quote! {
         #[cfg(onstream_entry = #number)]
@@ -61,7 +62,9 @@ pub fn expand_derives(source: &mut Source, item: &Item) {
     };
     let conditions: Vec<_> = input.attrs.iter().filter(|it| it.path().is_ident("cfg")).collect();
     for attribute in input.attrs.iter().filter(|it| it.path().is_ident("derive")) {
-        let Ok(names) = attribute.parse_args_with(Punctuated::<syn::Path, Token![,]>::parse_terminated) else {
+        let Ok(names) =
+            attribute.parse_args_with(Punctuated::<syn::Path, Token![,]>::parse_terminated)
+        else {
             continue;
         };
         let mut others = Vec::new();

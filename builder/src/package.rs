@@ -46,7 +46,8 @@ pub fn lookup<'a>(table: &'a Table, keys: &[&str]) -> Option<&'a Value> {
 impl Package {
     pub fn read(folder: PathBuf) -> Result<Self> {
         let manifest = read_manifest(&folder)?;
-        let manifests = folder.ancestors().filter_map(|at| Some((at.into(), read_manifest(at).ok()?)));
+        let manifests =
+            folder.ancestors().filter_map(|at| Some((at.into(), read_manifest(at).ok()?)));
         let root = { manifests }.find(|(_, manifest)| manifest.contains_key("workspace"));
         let root = root.unwrap_or_else(|| (folder.clone(), manifest.clone()));
 
@@ -57,7 +58,8 @@ impl Package {
         let edition = edition.and_then(Value::as_str).unwrap_or("2015").to_owned();
 
         let (mut modules, mut crates) = (Vec::new(), Table::new());
-        let settings = lookup(&manifest, &["package", "metadata", "onstream"]).and_then(Value::as_table);
+        let settings =
+            lookup(&manifest, &["package", "metadata", "onstream"]).and_then(Value::as_table);
         for (key, value) in settings.into_iter().flatten() {
             match (key.as_str(), value) {
                 ("modules", Value::Array(names)) if names.iter().all(Value::is_str) => {
@@ -90,10 +92,14 @@ impl Package {
 
 fn targets(folder: &Path, manifest: &Table) -> Vec<Target> {
     let text = |value: &Value, key| value.get(key).and_then(Value::as_str).map(str::to_owned);
-    let package = manifest.get("package").and_then(|package| text(package, "name")).unwrap_or_default();
+    let package =
+        manifest.get("package").and_then(|package| text(package, "name")).unwrap_or_default();
     let library = |key| manifest.get("lib").and_then(|library| text(library, key));
     let mut found = vec![
-        (library("name").unwrap_or(package.clone()), folder.join(library("path").unwrap_or("src/lib.rs".into()))),
+        (
+            library("name").unwrap_or(package.clone()),
+            folder.join(library("path").unwrap_or("src/lib.rs".into())),
+        ),
         (package, folder.join("src/main.rs")),
     ];
     for (kind, place) in TARGET_FOLDERS {
@@ -108,7 +114,8 @@ fn targets(folder: &Path, manifest: &Table) -> Vec<Target> {
             let path = entry.path();
             let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
             let root = if path.is_dir() { path.join("main.rs") } else { path };
-            if root.extension().is_some_and(|it| it == "rs") && found.iter().all(|it| it.1 != root) {
+            if root.extension().is_some_and(|it| it == "rs") && found.iter().all(|it| it.1 != root)
+            {
                 found.push((name, root));
             }
         }

@@ -72,7 +72,8 @@ struct Holds {
 }
 
 fn kernel_attribute(function: &ItemFn) -> Option<&Attribute> {
-    let is_kernel = |it: &&Attribute| it.path().segments.last().is_some_and(|last| last.ident == "kernel");
+    let is_kernel =
+        |it: &&Attribute| it.path().segments.last().is_some_and(|last| last.ident == "kernel");
     function.attrs.iter().find(is_kernel)
 }
 
@@ -93,7 +94,8 @@ impl<'a> Scan<'a> {
         let mut scan = Self { package, test, saw_test_code: false, entries: 0, unit };
         let folder = target.root.parent().unwrap_or(&package.folder).to_owned();
         let (path, path_base) = (String::new(), folder.clone());
-        let place = Place { path, folder, path_base, device: false, on: true, on_without_test: true };
+        let place =
+            Place { path, folder, path_base, device: false, on: true, on_without_test: true };
         scan.file(&target.root, &place);
         scan
     }
@@ -114,7 +116,10 @@ impl<'a> Scan<'a> {
             file.attrs.iter().for_each(|attribute| source.remove(attribute));
         }
         if is_root {
-            source.insert(end, "extern crate onstream_simt as onstream; extern crate onstream_simt as half;");
+            source.insert(
+                end,
+                "extern crate onstream_simt as onstream; extern crate onstream_simt as half;",
+            );
         }
         if holds.device_code {
             let (path, text) = source.finish();
@@ -176,7 +181,11 @@ impl<'a> Scan<'a> {
             source.remove(function);
             return false;
         };
-        for other in function.attrs.iter().filter(|it| it.path().is_ident("cfg") || it.path().is_ident("inline")) {
+        for other in function
+            .attrs
+            .iter()
+            .filter(|it| it.path().is_ident("cfg") || it.path().is_ident("inline"))
+        {
             source.remove(other);
         }
         source.replace(attribute, "#[inline(always)]");
@@ -199,7 +208,8 @@ impl<'a> Scan<'a> {
         let name = module.ident.unraw().to_string();
         let given = path_attribute(module).map(|path| parent.path_base.join(path));
         let mut place = self.under(parent, &module.attrs);
-        place.path = if parent.path.is_empty() { name.clone() } else { format!("{}::{name}", parent.path) };
+        place.path =
+            if parent.path.is_empty() { name.clone() } else { format!("{}::{name}", parent.path) };
         place.folder = parent.folder.join(&name);
 
         let holds = if let Some((braces, items)) = &module.content {
@@ -223,8 +233,13 @@ impl<'a> Scan<'a> {
         }
         // What leads to a kernel is compiled, whatever its conditions come to on the device.
         if !parent.device || holds.kernels {
-            let kept = |it: &&Attribute| it.path().is_ident("path") || it.path().is_ident("macro_use");
-            module.attrs.iter().filter(|it| !kept(it)).for_each(|attribute| source.remove(attribute));
+            let kept =
+                |it: &&Attribute| it.path().is_ident("path") || it.path().is_ident("macro_use");
+            module
+                .attrs
+                .iter()
+                .filter(|it| !kept(it))
+                .for_each(|attribute| source.remove(attribute));
         }
         holds
     }

@@ -48,7 +48,8 @@ impl Source {
 
     /// The edited text. An edit inside a removed range is dropped with it.
     pub fn finish(mut self) -> (PathBuf, String) {
-        self.edits.sort_by_key(|(range, _)| (range.start, !range.is_empty(), usize::MAX - range.end));
+        self.edits
+            .sort_by_key(|(range, _)| (range.start, !range.is_empty(), usize::MAX - range.end));
         let (mut text, mut done) = (String::new(), 0);
         for (range, replacement) in &self.edits {
             if range.start >= done {

@@ -43,38 +43,50 @@ pub fn run(command: &mut Command) -> Result<String> {
     let output = command.output().with_context(|| format!("running {program}"))?;
     if !output.status.success() {
         let complaints = String::from_utf8_lossy(&output.stderr);
-        bail!("{}", if complaints.is_empty() { output.status.to_string().into() } else { complaints });
+        bail!(
+            "{}",
+            if complaints.is_empty() { output.status.to_string().into() } else { complaints }
+        );
     }
     Ok(String::from_utf8(output.stdout)?)
 }
 
 pub fn remap(from: &Path, to: &str) -> OsString {
-    ["--remap-path-prefix=".as_ref(), from.as_os_str(), "=".as_ref(), to.as_ref()].into_iter().collect()
+    ["--remap-path-prefix=".as_ref(), from.as_os_str(), "=".as_ref(), to.as_ref()]
+        .into_iter()
+        .collect()
 }
 
 impl Toolchain {
     pub fn prepare(work: &Path) -> Result<Self> {
         let rustc = env::var_os("RUSTC").unwrap_or("rustc".into());
-        let is_target_folder = |at: &&Path| ["CACHEDIR.TAG", ".rustc_info.json"].iter().any(|it| at.join(it).exists());
+        let is_target_folder =
+            |at: &&Path| ["CACHEDIR.TAG", ".rustc_info.json"].iter().any(|it| at.join(it).exists());
         // The folder of a profile is at most this far up, even with `--target`.
-        let cache = work.ancestors().take(8).find(is_target_folder).unwrap_or(work).join("onstream");
+        let cache =
+            work.ancestors().take(8).find(is_target_folder).unwrap_or(work).join("onstream");
         let version = run(Command::new(&rustc).arg("-vV"))?;
         let sysroot = cache.join(format!("sysroot-{}", digest((version, FLAGS))));
 
-        let source = ["DEP_ONSTREAM_SIMT_SOURCE", "DEP_ONSTREAM_SOURCE"].into_iter().find_map(env::var_os);
-        let source = source.context("add `onstream` to [dependencies]; a dev-dependency is not enough")?;
+        let source =
+            ["DEP_ONSTREAM_SIMT_SOURCE", "DEP_ONSTREAM_SOURCE"].into_iter().find_map(env::var_os);
+        let source =
+            source.context("add `onstream` to [dependencies]; a dev-dependency is not enough")?;
         let source = Path::new(&source).join("src");
         watch::path(&source);
         let simt_folder = sysroot.join(format!("simt-{}", digest(contents(&source)?)));
-        let toolchain = Self { rustc, cache, sysroot, simt: simt_folder.join("libonstream_simt.rlib") };
+        let toolchain =
+            Self { rustc, cache, sysroot, simt: simt_folder.join("libonstream_simt.rlib") };
 
         fs::create_dir_all(&toolchain.sysroot)?;
         let lock = File::create(toolchain.sysroot.join("lock"))?;
         lock.lock()?;
         once(&toolchain.sysroot, || toolchain.build_sysroot())?;
         once(&simt_folder, || {
-            let mut rustc = toolchain.library("onstream_simt", &source.join("lib.rs"), "2024", &simt_folder);
-            let rustc = rustc.arg("--cfg=onstream_without_macros").arg(remap(&source, LIBRARY_PREFIXES[1]));
+            let mut rustc =
+                toolchain.library("onstream_simt", &source.join("lib.rs"), "2024", &simt_folder);
+            let rustc =
+                rustc.arg("--cfg=onstream_without_macros").arg(remap(&source, LIBRARY_PREFIXES[1]));
             run(rustc).map(drop).context("compiling onstream-simt for the GPU")
         })?;
         Ok(toolchain)
@@ -159,7 +171,8 @@ fn contents(path: &Path) -> io::Result<Vec<Vec<u8>>> {
     if !path.is_dir() {
         return Ok(vec![fs::read(path)?]);
     }
-    let mut entries = fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    let mut entries =
+        fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
     entries.sort();
     Ok(entries.iter().map(|entry| contents(entry)).collect::<io::Result<Vec<_>>>()?.concat())
 }

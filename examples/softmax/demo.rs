@@ -32,9 +32,14 @@ pub fn run(device: Device, log: bool) -> anyhow::Result<()> {
     ];
 
     println!("device: {device} ({}); {rows} x {WIDTH} f32", device.properties().name);
-    for (((name, tensors), error), seconds) in [("forward", 2), ("backward", 3)].into_iter().zip(errors).zip(seconds) {
+    for (((name, tensors), error), seconds) in
+        [("forward", 2), ("backward", 3)].into_iter().zip(errors).zip(seconds)
+    {
         let speed = (tensors * size_of_val(&x[..])) as f64 / seconds / 1e9;
-        println!("{name:>8}: error {error:.2} of the tolerance against f64, {:.1} us, {speed:.1} GB/s", seconds * 1e6);
+        println!(
+            "{name:>8}: error {error:.2} of the tolerance against f64, {:.1} us, {speed:.1} GB/s",
+            seconds * 1e6
+        );
     }
     anyhow::ensure!(errors.iter().all(|&error| error <= 1.0), "a result is wrong");
     Ok(())

@@ -16,6 +16,9 @@ pub fn assert_close<T: Exact>(found: &[T], expected: &[f64], tolerance: f64) {
     assert_eq!(found.len(), expected.len());
     let bound = tolerance * expected.iter().fold(0.0, |largest: f64, it| largest.max(it.abs()));
     for (index, (found, expected)) in found.iter().zip(expected).enumerate() {
-        assert!((found.exact() - expected).abs() <= bound, "element {index} is {found:?}, not {expected}");
+        assert!(
+            (found.exact() - expected).abs() <= bound,
+            "element {index} is {found:?}, not {expected}"
+        );
     }
 }

@@ -58,17 +58,25 @@ fn sum(terms: impl Iterator<Item = f64>) -> f64 {
 }
 
 /// The indices of each line of a tensor of shape `[outer, len, inner]`.
-fn lines([outer, len, inner]: [usize; 3]) -> impl Iterator<Item = impl Iterator<Item = usize> + Clone> {
-    (0..outer * inner).map(move |line| (0..len).map(move |at| (line / inner * len + at) * inner + line % inner))
+fn lines(
+    [outer, len, inner]: [usize; 3],
+) -> impl Iterator<Item = impl Iterator<Item = usize> + Clone> {
+    (0..outer * inner)
+        .map(move |line| (0..len).map(move |at| (line / inner * len + at) * inner + line % inner))
 }
 
 /// The error as a multiple of the tolerance, where `scale` is the size of what was rounded on the way.
 fn excess<T: Exact>(found: T, exact: f64, scale: f64) -> f64 {
     let (found, rounded) = (found.exact(), T::nearest(exact).exact());
     if !rounded.is_finite() || !found.is_finite() {
-        return if found == rounded || found.is_nan() && rounded.is_nan() { 0.0 } else { f64::INFINITY };
+        return if found == rounded || found.is_nan() && rounded.is_nan() {
+            0.0
+        } else {
+            f64::INFINITY
+        };
     }
-    (found - exact).abs() / (T::EPSILON / 2.0 * exact.abs() + ROUNDINGS * T::WIDE_EPSILON * scale + T::TINY)
+    (found - exact).abs()
+        / (T::EPSILON / 2.0 * exact.abs() + ROUNDINGS * T::WIDE_EPSILON * scale + T::TINY)
 }
 
 /// The worst error of `y` as the softmax of `x` along the middle axis; up to 1 is right.
@@ -81,7 +89,8 @@ pub fn forward_error<X: Exact, Y: Exact>(x: &[X], y: &[Y], shape: [usize; 3], lo
             let shifted = x[at].exact() - max;
             let exact = if log { shifted - total.ln() } else { shifted.exp() / total };
             // The rounding of `x - max` passes through `exp`.
-            let scale = if log { 1.0 + exact.abs() } else { exact * (1.0 + shifted.abs().min(1e3) / 4.0) };
+            let scale =
+                if log { 1.0 + exact.abs() } else { exact * (1.0 + shifted.abs().min(1e3) / 4.0) };
             worst = worst.max(excess(y[at], exact, scale));
         }
     }
@@ -89,15 +98,26 @@ pub fn forward_error<X: Exact, Y: Exact>(x: &[X], y: &[Y], shape: [usize; 3], lo
 }
 
 /// The worst error of `dx` as the gradient for `y` and `dy`; up to 1 is right.
-pub fn backward_error<X: Exact, Y: Exact>(y: &[Y], dy: &[Y], dx: &[X], shape: [usize; 3], log: bool) -> f64 {
+pub fn backward_error<X: Exact, Y: Exact>(
+    y: &[Y],
+    dy: &[Y],
+    dx: &[X],
+    shape: [usize; 3],
+    log: bool,
+) -> f64 {
     let mut worst = 0.0_f64;
     for line in lines(shape) {
-        let terms = line.clone().map(|at| if log { dy[at].exact() } else { dy[at].exact() * y[at].exact() });
+        let terms = line
+            .clone()
+            .map(|at| if log { dy[at].exact() } else { dy[at].exact() * y[at].exact() });
         let (total, magnitude) = (sum(terms.clone()), sum(terms.map(f64::abs)));
         for at in line {
             let (y, dy) = (y[at].exact(), dy[at].exact());
             let (exact, scale) = match log {
-                true => (dy - y.exp() * total, dy.abs() + y.exp() * magnitude * (1.0 + y.abs().min(1e3) / 4.0)),
+                true => (
+                    dy - y.exp() * total,
+                    dy.abs() + y.exp() * magnitude * (1.0 + y.abs().min(1e3) / 4.0),
+                ),
                 false => (y * (dy - total), y * (dy.abs() + magnitude)),
             };
             worst = worst.max(excess(dx[at], exact, scale));

@@ -12,7 +12,11 @@ use safetensors::{Dtype, SafeTensors};
 /// `cargo test` builds the examples beside the folder of the tests.
 fn example(name: &str, arguments: &[&str], folder: &Path) -> Output {
     let binary = env::current_exe().unwrap().with_file_name("../examples").join(name);
-    Command::new(&binary).args(arguments).current_dir(folder).output().unwrap_or_else(|why| panic!("{binary:?}: {why}"))
+    Command::new(&binary)
+        .args(arguments)
+        .current_dir(folder)
+        .output()
+        .unwrap_or_else(|why| panic!("{binary:?}: {why}"))
 }
 
 fn succeeds(name: &str, arguments: &[&str], folder: &Path) {
@@ -36,15 +40,25 @@ examples! {
 }
 
 fn write(path: &Path, tensors: &[(&str, Dtype, &[usize], &[u8])]) {
-    let view = |&(name, dtype, shape, data): &(&str, _, &[usize], _)| (name.to_owned(), TensorView::new(dtype, shape.into(), data).unwrap());
+    let view = |&(name, dtype, shape, data): &(&str, _, &[usize], _)| {
+        (name.to_owned(), TensorView::new(dtype, shape.into(), data).unwrap())
+    };
     fs::write(path, safetensors::serialize(tensors.iter().map(view), None).unwrap()).unwrap();
 }
 
-fn round_trip<T: Exact, const N: usize>(dtype: Dtype, to_bytes: fn(T) -> [u8; N], from_bytes: fn([u8; N]) -> T) {
+fn round_trip<T: Exact, const N: usize>(
+    dtype: Dtype,
+    to_bytes: fn(T) -> [u8; N],
+    from_bytes: fn([u8; N]) -> T,
+) {
     let (folder, shape) = (tempfile::tempdir().unwrap(), [4, 5, 6]);
     let [x, dy] = [1, 2].map(|seed| onstream_examples::random::<T>(seed, 120, 3.0));
-    let [x_bytes, dy_bytes] = [&x, &dy].map(|values| values.iter().flat_map(|&it| to_bytes(it)).collect::<Vec<_>>());
-    write(&folder.path().join("my input.safetensors"), &[("x", dtype, &shape, &x_bytes), ("dy", dtype, &shape, &dy_bytes)]);
+    let [x_bytes, dy_bytes] =
+        [&x, &dy].map(|values| values.iter().flat_map(|&it| to_bytes(it)).collect::<Vec<_>>());
+    write(
+        &folder.path().join("my input.safetensors"),
+        &[("x", dtype, &shape, &x_bytes), ("dy", dtype, &shape, &dy_bytes)],
+    );
 
     for (options, output, lines) in [
         (&["--output", "out", "--dim", "-2", "--log"][..], "out", shape),
@@ -58,7 +72,10 @@ fn round_trip<T: Exact, const N: usize>(dtype: Dtype, to_bytes: fn(T) -> [u8; N]
             tensor.data().as_chunks().0.iter().map(|&bytes| from_bytes(bytes)).collect::<Vec<T>>()
         });
         let log = options.contains(&"--log");
-        assert!(reference::forward_error(&x, &y, lines, log) <= 1.0 && reference::backward_error(&y, &dy, &dx, lines, log) <= 1.0);
+        assert!(
+            reference::forward_error(&x, &y, lines, log) <= 1.0
+                && reference::backward_error(&y, &dy, &dx, lines, log) <= 1.0
+        );
     }
 }
 
@@ -83,7 +100,12 @@ fn a_bad_file_gets_one_line_and_changes_nothing() {
     write(&at("other dtype"), &[x, ("dy", Dtype::F16, &[2, 2], &[0; 8])]);
     fs::write(at("cut"), &fs::read(at("good")).unwrap()[..70]).unwrap();
     succeeds("softmax", &["empty", "--output", "out"], folder.path());
-    let contents = || fs::read_dir(folder.path()).unwrap().map(|it| fs::read(it.unwrap().path()).unwrap()).collect::<Vec<_>>();
+    let contents = || {
+        fs::read_dir(folder.path())
+            .unwrap()
+            .map(|it| fs::read(it.unwrap().path()).unwrap())
+            .collect::<Vec<_>>()
+    };
     let before = contents();
 
     for (input, output, option, cause) in [
@@ -100,7 +122,12 @@ fn a_bad_file_gets_one_line_and_changes_nothing() {
     ] {
         let output = example("softmax", &[input, "--output", output, option], folder.path());
         let complaint = String::from_utf8_lossy(&output.stderr);
-        assert!(output.status.code() == Some(1) && complaint.lines().count() == 1 && complaint.contains(cause), "{complaint}");
+        assert!(
+            output.status.code() == Some(1)
+                && complaint.lines().count() == 1
+                && complaint.contains(cause),
+            "{complaint}"
+        );
         assert_eq!(contents(), before);
     }
 }

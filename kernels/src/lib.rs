@@ -22,13 +22,21 @@ pub use softmax::{FORMS, Precision, Softmax};
 
 /// `exp(x) / sum(exp(x))` along `axis` of a tensor of `shape`; a negative axis counts from the end.
 #[inline]
-pub fn softmax<T: Precision<T>>(x: &DeviceSlice<T>, shape: &[usize], axis: isize) -> Result<Buffer<T>> {
+pub fn softmax<T: Precision<T>>(
+    x: &DeviceSlice<T>,
+    shape: &[usize],
+    axis: isize,
+) -> Result<Buffer<T>> {
     Softmax::new(shape, axis)?.forward(x)
 }
 
 /// The logarithm of [`softmax()`], computed without its underflow.
 #[inline]
-pub fn log_softmax<T: Precision<T>>(x: &DeviceSlice<T>, shape: &[usize], axis: isize) -> Result<Buffer<T>> {
+pub fn log_softmax<T: Precision<T>>(
+    x: &DeviceSlice<T>,
+    shape: &[usize],
+    axis: isize,
+) -> Result<Buffer<T>> {
     Softmax::new(shape, axis)?.log(true).forward(x)
 }
 

@@ -15,7 +15,8 @@ pub fn expand(input: &DeriveInput) -> syn::Result<TokenStream> {
     let lifetime: Lifetime = parse_quote!('host);
 
     let fields = arguments.fields.iter().filter_map(|(field, parameter)| {
-        let (name, visibility, ty) = (&parameter.name, &field.vis, host_type(parameter, &lifetime)?);
+        let (name, visibility, ty) =
+            (&parameter.name, &field.vis, host_type(parameter, &lifetime)?);
         let docs = field.attrs.iter().filter(|attribute| attribute.path().is_ident("doc"));
         Some(quote!(#(#docs)* #visibility #name: #ty))
     });
@@ -24,7 +25,8 @@ pub fn expand(input: &DeriveInput) -> syn::Result<TokenStream> {
         pack(parameter, quote!(self.#name), quote!(launch))
     });
 
-    let (device, parameter_impl) = (arguments.ty(parse_quote!('static)), arguments.parameter_impl());
+    let (device, parameter_impl) =
+        (arguments.ty(parse_quote!('static)), arguments.parameter_impl());
     let type_generics = arguments.type_generics();
     let mut host_generics = type_generics.clone();
     host_generics.params.insert(0, parse_quote!(#lifetime));

@@ -12,7 +12,8 @@ pub fn expand(attribute: TokenStream, item: ItemFn) -> TokenStream {
         Ok(kernel) => expand_valid(&kernel, &item),
         Err(error) => {
             // The name stays defined and the imports used, so that one mistake gives one message.
-            let (error, name, visibility) = (error.into_compile_error(), &item.sig.ident, &item.vis);
+            let (error, name, visibility) =
+                (error.into_compile_error(), &item.sig.ident, &item.vis);
             quote!(#error #[allow(unused_imports)] #visibility use ::onstream::__private::invalid_kernel as #name;)
         }
     }
@@ -21,12 +22,15 @@ pub fn expand(attribute: TokenStream, item: ItemFn) -> TokenStream {
 fn expand_valid(kernel: &Kernel, item: &ItemFn) -> TokenStream {
     let (name, visibility) = (kernel.name(), &item.vis);
     let packed = format_ident!("__{name}_arguments");
-    let slots: Vec<_> = (0..kernel.parameters.len()).map(|index| format_ident!("A{index}")).collect();
+    let slots: Vec<_> =
+        (0..kernel.parameters.len()).map(|index| format_ident!("A{index}")).collect();
 
     let mut body = item.clone();
     body.vis = syn::Visibility::Inherited;
     body.sig.ident = format_ident!("__{name}_body");
-    body.attrs.retain(|attribute| !["doc", "deprecated"].iter().any(|name| attribute.path().is_ident(name)));
+    body.attrs.retain(|attribute| {
+        !["doc", "deprecated"].iter().any(|name| attribute.path().is_ident(name))
+    });
     body.attrs.insert(0, parse_quote!(#[allow(non_snake_case, clippy::too_many_arguments)]));
 
     let marker_generics = item.sig.generics.params.iter().map(|parameter| match parameter {
@@ -70,11 +74,14 @@ fn expand_instance(
     body: &Ident,
     packed: &Ident,
 ) -> TokenStream {
-    let (name, names, display_name) = (kernel.name(), kernel.generic_names(), kernel.display_name(instance));
+    let (name, names, display_name) =
+        (kernel.name(), kernel.generic_names(), kernel.display_name(instance));
     let (items, checks) = (kernel.instance_items(instance), kernel.instance_checks());
     let raws = kernel.parameters.iter().map(Parameter::raw);
     let fields = (0..).map(syn::Index::from).zip(&kernel.parameters);
-    let bind = |(field, parameter): (_, &Parameter)| parameter.bind(quote!(__packed.#field), &quote!(&__scope));
+    let bind = |(field, parameter): (_, &Parameter)| {
+        parameter.bind(quote!(__packed.#field), &quote!(&__scope))
+    };
     let run = kernel.run_thread(body, fields.map(bind));
     quote! {
         const _: () = {

@@ -23,7 +23,12 @@ pub fn modules(kernel: &Kernel) -> TokenStream {
         Err(message) => {
             let error = quote_spanned!(kernel.name().span()=> ::core::compile_error!(#message););
             // An editor expands text that has not been saved, and so not built.
-            (blank, Some(quote!(#[allow(unexpected_cfgs)] const _: () = { #[cfg(not(rust_analyzer))] #error };)))
+            (
+                blank,
+                Some(
+                    quote!(#[allow(unexpected_cfgs)] const _: () = { #[cfg(not(rust_analyzer))] #error };),
+                ),
+            )
         }
     };
     quote! {

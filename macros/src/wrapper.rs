@@ -21,7 +21,9 @@ pub fn host_type(parameter: &Parameter, lifetime: &Lifetime) -> Option<TokenStre
 pub fn pack(parameter: &Parameter, argument: TokenStream, launch: TokenStream) -> TokenStream {
     let ty = &parameter.ty;
     match parameter.kind {
-        Kind::Value => quote_spanned!(parameter.span=> ::onstream::__private::value::<#ty>(#argument)),
+        Kind::Value => {
+            quote_spanned!(parameter.span=> ::onstream::__private::value::<#ty>(#argument))
+        }
         Kind::OptionalValue => quote!(::onstream::simt::__private::Maybe::from(#argument)),
         Kind::Implicit => quote!(::onstream::__private::implicit::<#ty>(#launch)),
         Kind::Slice | Kind::Memory | Kind::OptionalMemory => {
@@ -37,21 +39,28 @@ pub fn expand(kernel: &Kernel, item: &ItemFn, packed: &Ident) -> TokenStream {
         ["doc", "deprecated", "allow"].iter().any(|kept| attribute.path().is_ident(kept))
             && matches!(attribute.style, syn::AttrStyle::Outer)
     });
-    let (grid, launch) = (Ident::new("grid", Span::mixed_site()), Ident::new("launch", Span::mixed_site()));
+    let (grid, launch) =
+        (Ident::new("grid", Span::mixed_site()), Ident::new("launch", Span::mixed_site()));
 
     let mut generics = item.sig.generics.clone();
     if !generics.params.is_empty() {
-        generics.make_where_clause().predicates.push(parse_quote!(#name<#names>: ::onstream::Kernel));
+        generics
+            .make_where_clause()
+            .predicates
+            .push(parse_quote!(#name<#names>: ::onstream::Kernel));
     }
     let (generics, _, conditions) = generics.split_for_impl();
 
-    let inputs = kernel.parameters.iter().filter_map(|parameter @ Parameter { name, ty, .. }| {
-        let host = match parameter.kind {
-            Kind::Slice | Kind::Memory => quote_spanned!(parameter.span=> impl ::onstream::Argument<#ty>),
-            _ => host_type(parameter, &parse_quote!('_))?,
-        };
-        Some(quote!(#name: #host))
-    });
+    let inputs =
+        kernel.parameters.iter().filter_map(|parameter @ Parameter { name, ty, .. }| {
+            let host = match parameter.kind {
+                Kind::Slice | Kind::Memory => {
+                    quote_spanned!(parameter.span=> impl ::onstream::Argument<#ty>)
+                }
+                _ => host_type(parameter, &parse_quote!('_))?,
+            };
+            Some(quote!(#name: #host))
+        });
     let raws = kernel.parameters.iter().map(|parameter @ Parameter { name, .. }| {
         pack(parameter, quote!(#name), quote!(&mut #launch))
     });

@@ -32,7 +32,9 @@ def _forward_shape(x: Tensor, dim: int, log: bool, dtype: torch.dtype | None) ->
 
 
 @_backward_op.register_fake
-def _backward_shape(y: Tensor, dy: Tensor, dim: int, log: bool, dtype: torch.dtype | None) -> Tensor:
+def _backward_shape(
+    y: Tensor, dy: Tensor, dim: int, log: bool, dtype: torch.dtype | None
+) -> Tensor:
     return y.new_empty(y.shape, dtype=dtype)
 
 

@@ -100,7 +100,9 @@ def test_error_is_at_most_twice_pytorchs(ours, theirs, dtype):
     for shape in [(4096, 10), (512, 1024), (64, 50257), (2, 1 << 21), (8, 300, 512)]:
         x, dy = (3 * torch.randn(2, *shape, device="cuda")).to(dtype)
         exact = both_passes(theirs, x.double(), dy.double(), 1)
-        results = zip(exact, both_passes(ours, x, dy, 1), both_passes(theirs, x, dy, 1), strict=True)
+        results = zip(
+            exact, both_passes(ours, x, dy, 1), both_passes(theirs, x, dy, 1), strict=True
+        )
         for truth, mine, peer in results:
             assert (mine - truth).norm() <= 2 * (peer - truth).norm(), shape
 
@@ -114,7 +116,9 @@ def test_a_transformer_trains_as_with_torchs_softmax(device):
         optimiser, history = torch.optim.Adam(weights, 3e-3), []
         mask = torch.full((12, 12), -torch.inf, device=device).triu(1)
         for _ in range(100):
-            tokens = (torch.randint(16, (8, 1), device=device) + torch.arange(13, device=device)) % 16
+            tokens = (
+                torch.randint(16, (8, 1), device=device) + torch.arange(13, device=device)
+            ) % 16
             h = embed[tokens[:, :-1]]
             q, k, v = (h @ project).chunk(3, -1)
             h = h + softmax(q @ k.mT / 32**0.5 + mask, -1) @ v

@@ -103,7 +103,8 @@ impl Device {
                 cpu::open(CpuOptions { checking, hostile_seed: None })
             }
             Kind::Cpu => {
-                let message = format!("there is no cpu:{ordinal}; the CPU has {} devices", Self::CPUS);
+                let message =
+                    format!("there is no cpu:{ordinal}; the CPU has {} devices", Self::CPUS);
                 return Err(crate::Error::new(ErrorKind::NoDevice, message));
             }
         };
@@ -112,7 +113,11 @@ impl Device {
         Ok(device)
     }
 
-    fn new(kind: Kind, ordinal: usize, (driver, properties): (Box<dyn Driver>, Properties)) -> Result<Self> {
+    fn new(
+        kind: Kind,
+        ordinal: usize,
+        (driver, properties): (Box<dyn Driver>, Properties),
+    ) -> Result<Self> {
         fork::watch();
         let reuse = settings::switch("ONSTREAM_POOL", true)?;
         let (memory, pinned) = (Pool::for_device(reuse), Pool::for_pinned());
@@ -208,7 +213,8 @@ impl std::str::FromStr for Device {
     type Err = crate::Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        let unknown = || crate::Error::invalid(format_args!("{name:?} is no device; write {NAMES}"));
+        let unknown =
+            || crate::Error::invalid(format_args!("{name:?} is no device; write {NAMES}"));
         let (kind, ordinal) = parse_name(name).ok_or_else(unknown)?;
         Self::open(kind, ordinal)
     }

@@ -103,8 +103,12 @@ pub struct Fault {
 impl Display for Fault {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { kernel, file, line, block, thread, message } = self;
-        let message = message.as_deref().unwrap_or("a formatted message, which the CPU device would show");
-        write!(formatter, "kernel `{kernel}` failed at {file}:{line}, in block {block:?}, thread {thread:?}: {message}")
+        let message =
+            message.as_deref().unwrap_or("a formatted message, which the CPU device would show");
+        write!(
+            formatter,
+            "kernel `{kernel}` failed at {file}:{line}, in block {block:?}, thread {thread:?}: {message}"
+        )
     }
 }
 
@@ -113,12 +117,25 @@ impl From<Site<'_>> for Error {
     fn from(site: Site<'_>) -> Self {
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
         let message = match site.bounds {
-            Some([index, len]) => format!("index out of bounds: the len is {len} but the index is {index}"),
+            Some([index, len]) => {
+                format!("index out of bounds: the len is {len} but the index is {index}")
+            }
             None => text(site.message),
         };
         let Site { line, block, thread, .. } = site;
         let message = Some(message).filter(|message| !message.is_empty());
-        let fault = Fault { kernel: text(site.kernel), file: text(site.file), line, block, thread, message };
-        Self(Arc::new(Inner { kind: ErrorKind::Fault, message: fault.to_string(), fault: Some(fault) }))
+        let fault = Fault {
+            kernel: text(site.kernel),
+            file: text(site.file),
+            line,
+            block,
+            thread,
+            message,
+        };
+        Self(Arc::new(Inner {
+            kind: ErrorKind::Fault,
+            message: fault.to_string(),
+            fault: Some(fault),
+        }))
     }
 }

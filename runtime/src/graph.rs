@@ -60,7 +60,10 @@ impl Ending {
         uses.sort_unstable_by_key(key);
         uses.dedup_by_key(|it| key(it));
         let raw = hidden.device.driver().end_capture(hidden.raw);
-        Some((raw.map(|raw| Graph { device: hidden.device, raw: Mutex::new(raw), uses, slot }), allocated))
+        Some((
+            raw.map(|raw| Graph { device: hidden.device, raw: Mutex::new(raw), uses, slot }),
+            allocated,
+        ))
     }
 }
 
@@ -85,15 +88,21 @@ impl Graph {
     /// `work` allocates must not outlive it, since another graph's replay would overwrite it.
     pub fn capture_in(pool: &GraphPool, work: impl FnOnce() -> Result<()>) -> Result<Self> {
         let (graph, (), allocated) = Self::record(pool.clone(), work)?;
-        let escaped: Vec<_> = allocated.iter().filter(|it| !graph.device.state().memory.has(it)).collect();
+        let escaped: Vec<_> =
+            allocated.iter().filter(|it| !graph.device.state().memory.has(it)).collect();
         if !escaped.is_empty() {
             lock(&pool.0).retain(|it| !escaped.iter().any(|escaped| Arc::ptr_eq(it, escaped)));
-            return Err(refuse("a buffer that was allocated in a shared graph pool outlives its capture; drop it, and allocate outputs before capturing"));
+            return Err(refuse(
+                "a buffer that was allocated in a shared graph pool outlives its capture; drop it, and allocate outputs before capturing",
+            ));
         }
         Ok(graph)
     }
 
-    fn record<R>(pool: GraphPool, work: impl FnOnce() -> Result<R>) -> Result<(Self, R, Vec<Arc<Allocation>>)> {
+    fn record<R>(
+        pool: GraphPool,
+        work: impl FnOnce() -> Result<R>,
+    ) -> Result<(Self, R, Vec<Arc<Allocation>>)> {
         let device = current::with_stream("Graph::capture", |stream| {
             if DEVICE.get().is_some() || stream.in_foreign_capture() {
                 return Err(refuse("a capture cannot begin inside another"));
@@ -109,7 +118,8 @@ impl Graph {
 
         let ending = Ending;
         let result = work()?;
-        let (graph, allocated) = ending.finish().ok_or_else(|| refuse("the capture was ended from inside"))?;
+        let (graph, allocated) =
+            ending.finish().ok_or_else(|| refuse("the capture was ended from inside"))?;
         Ok((graph?, result, allocated))
     }
 
@@ -120,13 +130,21 @@ impl Graph {
         let name = "Graph::replay";
         current::with_stream(name, |stream| {
             if stream.device() != self.device {
-                let message = format!("the graph was captured on {}, but the current stream is on {}", self.device, stream.device());
+                let message = format!(
+                    "the graph was captured on {}, but the current stream is on {}",
+                    self.device,
+                    stream.device()
+                );
                 return Err(Error::new(ErrorKind::WrongDevice, message));
             }
             if let Some(site) = self.slot.record().read() {
                 return Err(site.into());
             }
-            let accesses = self.uses.iter().map(|&(ref allocation, region, mode)| Access { allocation, region, mode });
+            let accesses = self.uses.iter().map(|&(ref allocation, region, mode)| Access {
+                allocation,
+                region,
+                mode,
+            });
             let mut accesses: Vec<_> = accesses.collect();
             let operation = Operation {
                 reads_peers: true,
@@ -135,7 +153,9 @@ impl Graph {
                 ..Operation::new(name, &mut accesses)
             };
             // SAFETY: the accesses keep all that the graph uses alive and ordered.
-            stream.submit(operation, |raw, _| unsafe { self.device.driver().replay(raw, *lock(&self.raw)) })
+            stream.submit(operation, |raw, _| unsafe {
+                self.device.driver().replay(raw, *lock(&self.raw))
+            })
         })
     }
 }
@@ -156,7 +176,10 @@ pub(crate) fn is_capturing(device: Device) -> bool {
 
 /// If the thread is capturing, takes the operation into the graph and says where to issue it.
 #[inline]
-pub(crate) fn capture(stream: &StreamState, operation: &Operation<'_, '_>) -> Result<Option<(RawStream, Ticket)>> {
+pub(crate) fn capture(
+    stream: &StreamState,
+    operation: &Operation<'_, '_>,
+) -> Result<Option<(RawStream, Ticket)>> {
     match DEVICE.get() {
         None => Ok(None),
         Some(device) => admit(device, stream, operation),
@@ -164,18 +187,31 @@ pub(crate) fn capture(stream: &StreamState, operation: &Operation<'_, '_>) -> Re
 }
 
 #[cold]
-fn admit(device: Device, stream: &StreamState, operation: &Operation<'_, '_>) -> Result<Option<(RawStream, Ticket)>> {
+fn admit(
+    device: Device,
+    stream: &StreamState,
+    operation: &Operation<'_, '_>,
+) -> Result<Option<(RawStream, Ticket)>> {
     let name = operation.name;
     if stream.device() != device {
-        return Err(refuse(format_args!("`{name}` is for {}, but a graph of {device} is being captured", stream.device())));
+        return Err(refuse(format_args!(
+            "`{name}` is for {}, but a graph of {device} is being captured",
+            stream.device()
+        )));
     }
     if !operation.capturable {
-        return Err(refuse(format_args!("`{name}` cannot be captured in a graph; call it before or after the capture")));
+        return Err(refuse(format_args!(
+            "`{name}` cannot be captured in a graph; call it before or after the capture"
+        )));
     }
     let mut uses = Vec::new();
     for Access { allocation, region, mode } in &*operation.accesses {
         let held = allocation.this.upgrade().filter(|it| !matches!(it.place, Place::Borrowed(_)));
-        let borrowed = || refuse(format_args!("`{name}` uses borrowed memory, which a graph of ours cannot keep alive"));
+        let borrowed = || {
+            refuse(format_args!(
+                "`{name}` uses borrowed memory, which a graph of ours cannot keep alive"
+            ))
+        };
         uses.push((held.ok_or_else(borrowed)?, *region, *mode));
     }
     Ok(CAPTURE.with_borrow_mut(|capture| {
@@ -187,11 +223,22 @@ fn admit(device: Device, stream: &StreamState, operation: &Operation<'_, '_>) ->
 
 /// Memory for a buffer inside a capture: one that the graph's pool has dropped, or else `fresh`.
 #[cold]
-pub(crate) fn allocate(device: Device, bytes: usize, fresh: impl FnOnce() -> Result<Arc<Allocation>>) -> Result<Arc<Allocation>> {
-    let pool = CAPTURE.with_borrow(|capture| capture.as_ref().map(|it| it.pool.clone())).unwrap_or_default();
+pub(crate) fn allocate(
+    device: Device,
+    bytes: usize,
+    fresh: impl FnOnce() -> Result<Arc<Allocation>>,
+) -> Result<Arc<Allocation>> {
+    let pool = CAPTURE
+        .with_borrow(|capture| capture.as_ref().map(|it| it.pool.clone()))
+        .unwrap_or_default();
     let mut members = lock(&pool.0);
-    let reused = device.state().memory.take_if(bytes, |it| members.iter().any(|member| Arc::ptr_eq(it, member)));
+    let reused = device
+        .state()
+        .memory
+        .take_if(bytes, |it| members.iter().any(|member| Arc::ptr_eq(it, member)));
     let allocation = reused.map_or_else(|| fresh().inspect(|it| members.push(it.clone())), Ok)?;
-    CAPTURE.with_borrow_mut(|capture| capture.iter_mut().for_each(|it| it.allocated.push(allocation.clone())));
+    CAPTURE.with_borrow_mut(|capture| {
+        capture.iter_mut().for_each(|it| it.allocated.push(allocation.clone()))
+    });
     Ok(allocation)
 }

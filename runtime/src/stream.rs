@@ -7,7 +7,9 @@ use std::sync::Arc;
 use crate::backend::{Any, Backend, Cuda};
 use crate::order::{FaultSlot, Operation, Queue, StreamState};
 use crate::scope::current;
-use crate::{Completion, Device, Error, ErrorKind, Event, Gate, OnStream, Result, StreamGuard, fork};
+use crate::{
+    Completion, Device, Error, ErrorKind, Event, Gate, OnStream, Result, StreamGuard, fork,
+};
 
 /// Which stream's blocks a GPU starts first when several wait. The CPU device ignores it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -118,11 +120,16 @@ impl<B: Backend> Stream<B> {
     pub fn wait(&self, event: &Event) -> Result<()> {
         let (name, other) = ("Stream::wait", event.point().queue().device);
         if other.state().kind != self.device().state().kind {
-            let message = format!("a stream of {} cannot wait for an event of {other}", self.device());
+            let message =
+                format!("a stream of {} cannot wait for an event of {other}", self.device());
             return Err(Error::new(ErrorKind::WrongDevice, message));
         }
         self.state.end(name)?;
-        let wait = Operation { after: Some(event.point()), marked: false, ..Operation::with_host(name, &mut []) };
+        let wait = Operation {
+            after: Some(event.point()),
+            marked: false,
+            ..Operation::with_host(name, &mut [])
+        };
         self.state.submit(wait, |_, _| Ok(()))
     }
 

@@ -64,7 +64,8 @@ impl<'a, T> Matrix<'a, T> {
     #[inline(always)]
     pub fn get(&self, row: usize, column: usize) -> Option<&'a T> {
         // SAFETY: in bounds, and the rows are alive and unwritten for `'a`.
-        (row < self.height() && column < self.width()).then(|| unsafe { &*self.raw.at(row, column) })
+        (row < self.height() && column < self.width())
+            .then(|| unsafe { &*self.raw.at(row, column) })
     }
 }
 

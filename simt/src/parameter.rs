@@ -172,7 +172,11 @@ impl Scope {
         if rules.clustered() {
             sys::enter_cluster(rules.cluster_use);
         }
-        Self { shared_used: Cell::new(0), cluster_use: rules.cluster_use, exchanged: Cell::new(false) }
+        Self {
+            shared_used: Cell::new(0),
+            cluster_use: rules.cluster_use,
+            exchanged: Cell::new(false),
+        }
     }
 
     #[inline(always)]

@@ -125,7 +125,8 @@ impl<T: Real + Width<N>, const N: usize> Vector<T, N> {
     pub fn narrow(wide: [T::Wide; N]) -> Self {
         let mut vector = Self::zeroed();
         for pair in 0..N / 2 {
-            [vector[2 * pair], vector[2 * pair + 1]] = T::narrow_pair([wide[2 * pair], wide[2 * pair + 1]]);
+            [vector[2 * pair], vector[2 * pair + 1]] =
+                T::narrow_pair([wide[2 * pair], wide[2 * pair + 1]]);
         }
         vector
     }

@@ -12,7 +12,9 @@ use crate::{Parameter, with_lifetime};
 fn representations(input: &DeriveInput) -> Vec<String> {
     let lists = input.attrs.iter().filter(|attribute| attribute.path().is_ident("repr"));
     lists
-        .filter_map(|list| list.parse_args_with(Punctuated::<Meta, Token![,]>::parse_terminated).ok())
+        .filter_map(|list| {
+            list.parse_args_with(Punctuated::<Meta, Token![,]>::parse_terminated).ok()
+        })
         .flatten()
         .filter_map(|meta| meta.path().get_ident().map(Ident::to_string))
         .collect()
@@ -26,11 +28,15 @@ fn fixed_fields(input: &DeriveInput) -> Result<Vec<&Field>> {
         Data::Struct(data) if reprs.iter().any(|repr| repr == "C" || repr == "transparent") => {
             Ok(data.fields.iter().collect())
         }
-        Data::Struct(_) => refuse("add `#[repr(C)]`, so that the host and the device agree on the layout"),
+        Data::Struct(_) => {
+            refuse("add `#[repr(C)]`, so that the host and the device agree on the layout")
+        }
         Data::Enum(data) if reprs.iter().any(|repr| repr.starts_with(['u', 'i'])) => {
             Ok(data.variants.iter().flat_map(|variant| &variant.fields).collect())
         }
-        Data::Enum(_) => refuse("add `#[repr(u32)]`, so that the host and the device agree on the layout"),
+        Data::Enum(_) => {
+            refuse("add `#[repr(u32)]`, so that the host and the device agree on the layout")
+        }
         Data::Union(_) => refuse("a union cannot cross to the device; use a struct or an enum"),
     }
 }
@@ -70,7 +76,9 @@ pub fn plain(input: &DeriveInput) -> Result<TokenStream> {
         }
     } else {
         let texts: Vec<_> = types.iter().map(|ty| quote!(#ty).to_string()).collect();
-        if texts.iter().any(|text| *text != texts[0]) || representations(input).contains(&"align".into()) {
+        if texts.iter().any(|text| *text != texts[0])
+            || representations(input).contains(&"align".into())
+        {
             let message = "a generic struct could have padding; give all its fields one type, \
                            and no `repr(align)`";
             return Err(Error::new_spanned(name, message));
@@ -100,7 +108,8 @@ impl<'a> Arguments<'a> {
         let mut fields = Vec::new();
         match &input.data {
             Data::Struct(syn::DataStruct { fields: Fields::Named(named), .. }) => {
-                for (field, name) in named.named.iter().filter_map(|f| Some((f, f.ident.clone()?))) {
+                for (field, name) in named.named.iter().filter_map(|f| Some((f, f.ident.clone()?)))
+                {
                     fields.extend(errors.keep(Parameter::new(name, &field.ty)).map(|p| (field, p)));
                 }
             }

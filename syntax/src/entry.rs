@@ -17,23 +17,27 @@ impl Kernel {
 
     /// Items that bind the generic parameters' names to an instance, and `__RULES` to its rules.
     pub fn instance_items(&self, instance: &Instance) -> TokenStream {
-        let aliases = self.signature.generics.params.iter().zip(&instance.0).map(|pair| match pair {
-            (GenericParam::Const(syn::ConstParam { ident, ty, .. }), value) => {
-                quote!(const #ident: #ty = #value;)
-            }
-            (parameter, ty) => {
-                let name = generic_name(parameter);
-                quote!(type #name = #ty;)
-            }
-        });
+        let aliases =
+            self.signature.generics.params.iter().zip(&instance.0).map(|pair| match pair {
+                (GenericParam::Const(syn::ConstParam { ident, ty, .. }), value) => {
+                    quote!(const #ident: #ty = #value;)
+                }
+                (parameter, ty) => {
+                    let name = generic_name(parameter);
+                    quote!(type #name = #ty;)
+                }
+            });
         let optional = |value: Option<TokenStream>| match value {
             Some(value) => quote!(::core::option::Option::Some(#value)),
             None => quote!(::core::option::Option::None),
         };
         let block = optional(self.block(quote!(u32)));
-        let cluster = optional(self.options.cluster.as_ref().map(|blocks| quote!((#blocks) as u32)));
-        let max_block = self.options.max_block.as_ref().map_or(quote!(1024), |max| quote!((#max) as u32));
-        let min_blocks = self.options.min_blocks.as_ref().map_or(quote!(0), |min| quote!((#min) as u32));
+        let cluster =
+            optional(self.options.cluster.as_ref().map(|blocks| quote!((#blocks) as u32)));
+        let max_block =
+            self.options.max_block.as_ref().map_or(quote!(1024), |max| quote!((#max) as u32));
+        let min_blocks =
+            self.options.min_blocks.as_ref().map_or(quote!(0), |min| quote!((#min) as u32));
         let (rank, arch, traits) = (self.rank, self.arch, self.parameter_traits());
         quote! {
             #(#aliases)*
@@ -52,7 +56,8 @@ impl Kernel {
     /// The three sizes of a fixed block, as an array of `integer`.
     fn block(&self, integer: TokenStream) -> Option<TokenStream> {
         self.options.block.as_ref()?;
-        let given = block_dimensions(&self.options).into_iter().map(|size| quote!((#size) as #integer));
+        let given =
+            block_dimensions(&self.options).into_iter().map(|size| quote!((#size) as #integer));
         let sizes = given.chain(std::iter::repeat(quote!(1))).take(3);
         Some(quote!([#(#sizes),*]))
     }
@@ -64,15 +69,17 @@ impl Kernel {
 
     /// Free constants that fail `cargo check` for an instance that could never be launched.
     pub fn instance_checks(&self) -> TokenStream {
-        let check = |span: Span, condition: TokenStream, message: &str| {
-            quote_spanned!(span=> const _: () = ::core::assert!(#condition, #message);)
-        };
+        let check = |span: Span, condition: TokenStream, message: &str| quote_spanned!(span=> const _: () = ::core::assert!(#condition, #message););
         let private = quote!(::onstream::simt::__private);
         let (options, traits, arch) = (&self.options, self.parameter_traits(), self.arch);
         let mut checks = TokenStream::new();
         if let Some(block) = self.block(quote!(usize)) {
             let message = "a block has 1 to 1024 threads, with at most 64 along z";
-            checks.extend(check(options.block.span(), quote!(#private::Rules::block_is_possible(#block)), message));
+            checks.extend(check(
+                options.block.span(),
+                quote!(#private::Rules::block_is_possible(#block)),
+                message,
+            ));
         }
         if let Some(max) = &options.max_block {
             let possible = quote!(#private::Rules::block_is_possible([(#max) as usize, 1, 1]));
@@ -94,14 +101,22 @@ impl Kernel {
         for parameter in &self.parameters {
             let raw = parameter.raw();
             let message = "an argument may be aligned to at most 16 bytes; lower its `repr(align)`";
-            checks.extend(check(parameter.span, quote!(::core::mem::align_of::<#raw>() <= 16), message));
+            checks.extend(check(
+                parameter.span,
+                quote!(::core::mem::align_of::<#raw>() <= 16),
+                message,
+            ));
         }
         checks
     }
 
     /// Runs one thread of the instance, given an expression for each argument, which may use
     /// `__scope`. It belongs in an `unsafe` block, within [`Kernel::instance_items`].
-    pub fn run_thread(&self, body: &Ident, arguments: impl Iterator<Item = TokenStream>) -> TokenStream {
+    pub fn run_thread(
+        &self,
+        body: &Ident,
+        arguments: impl Iterator<Item = TokenStream>,
+    ) -> TokenStream {
         let generics = self.generic_names();
         quote! {
             let __scope = ::onstream::simt::__private::Scope::enter(__RULES);

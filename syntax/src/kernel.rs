@@ -2,7 +2,9 @@
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, format_ident};
-use syn::{Expr, FnArg, GenericArgument, GenericParam, Ident, Pat, Result, ReturnType, Signature, Type};
+use syn::{
+    Expr, FnArg, GenericArgument, GenericParam, Ident, Pat, Result, ReturnType, Signature, Type,
+};
 
 use crate::Parameter;
 use crate::errors::Errors;
@@ -62,9 +64,14 @@ impl Kernel {
     /// The name that errors give an instance, such as `scale<f32, 4>`.
     pub fn display_name(&self, instance: &Instance) -> String {
         let name = syn::ext::IdentExt::unraw(self.name());
-        let compact = |argument: &GenericArgument| argument.to_token_stream().to_string().replace(' ', "");
+        let compact =
+            |argument: &GenericArgument| argument.to_token_stream().to_string().replace(' ', "");
         let arguments: Vec<_> = instance.0.iter().map(compact).collect();
-        if arguments.is_empty() { name.to_string() } else { format!("{name}<{}>", arguments.join(", ")) }
+        if arguments.is_empty() {
+            name.to_string()
+        } else {
+            format!("{name}<{}>", arguments.join(", "))
+        }
     }
 }
 
@@ -144,8 +151,11 @@ fn instances(signature: &Signature, options: &Options, errors: &mut Errors) -> V
         };
         product = product.iter().flat_map(extend).collect();
     }
-    let order: Vec<_> =
-        generics.iter().filter_map(|name| listed.iter().position(|listed| listed == name)).collect();
-    let arrange = |row: Vec<GenericArgument>| Instance(order.iter().map(|&at| row[at].clone()).collect());
+    let order: Vec<_> = generics
+        .iter()
+        .filter_map(|name| listed.iter().position(|listed| listed == name))
+        .collect();
+    let arrange =
+        |row: Vec<GenericArgument>| Instance(order.iter().map(|&at| row[at].clone()).collect());
     product.into_iter().map(arrange).collect()
 }

@@ -72,10 +72,12 @@ fn outermost(ty: &Type) -> Option<(String, Option<&Type>)> {
     let Type::Path(path) = ty else { return None };
     let last = path.path.segments.last()?;
     let argument = match &last.arguments {
-        PathArguments::AngleBracketed(list) => list.args.iter().find_map(|argument| match argument {
-            GenericArgument::Type(ty) => Some(ty),
-            _ => None,
-        }),
+        PathArguments::AngleBracketed(list) => {
+            list.args.iter().find_map(|argument| match argument {
+                GenericArgument::Type(ty) => Some(ty),
+                _ => None,
+            })
+        }
         _ => None,
     };
     Some((last.ident.to_string(), argument))
@@ -118,7 +120,9 @@ fn kind(ty: &Type, borrows: bool) -> Result<Kind> {
                 _ => refuse("this cannot be optional; take it without the `Option`"),
             },
             Some((name, Some(Type::Slice(_)))) if name == "Shared" => Ok(Kind::Memory),
-            Some((name, _)) if borrows && (name == "Shared" || name == "Cluster") => Ok(Kind::Implicit),
+            Some((name, _)) if borrows && (name == "Shared" || name == "Cluster") => {
+                Ok(Kind::Implicit)
+            }
             _ => Ok(if borrows { Kind::Memory } else { Kind::Value }),
         },
     }

@@ -111,7 +111,10 @@ pub fn assert_held_back(stream: &Stream) {
 pub fn assert_error<T>(result: Result<T>, kind: ErrorKind, words: &[&str]) {
     let Err(error) = result else { panic!("expected an error about {words:?}") };
     assert_eq!(error.kind(), kind, "{error}");
-    assert!(words.iter().all(|word| error.to_string().contains(word)), "{words:?} are not all in: {error}");
+    assert!(
+        words.iter().all(|word| error.to_string().contains(word)),
+        "{words:?} are not all in: {error}"
+    );
 }
 
 /// Runs the calling test again in a process of its own, and gives that one's output. In that
@@ -123,7 +126,10 @@ pub fn in_own_process(variables: &[(&str, &str)]) -> Option<std::process::Output
     }
     let mut child = std::process::Command::new(std::env::current_exe().expect("the test binary"));
     let name = thread::current().name().expect("a test's thread has its name").to_owned();
-    child.args([&name, "--exact", "--include-ignored", "--nocapture"]).env(MARK, "1").envs(variables.iter().copied());
+    child
+        .args([&name, "--exact", "--include-ignored", "--nocapture"])
+        .env(MARK, "1")
+        .envs(variables.iter().copied());
     let output = child.output().expect("the test binary runs");
     let printed = String::from_utf8_lossy(&output.stdout);
     assert!(output.status.success(), "{printed}{}", String::from_utf8_lossy(&output.stderr));

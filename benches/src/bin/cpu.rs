@@ -38,8 +38,13 @@ fn main() -> Result<()> {
         scalar(black_box(&host), black_box(&mut result));
         Ok(())
     })?;
-    let ours = milliseconds(|| Softmax::new(&SHAPE, -1)?.forward_into(&x, &mut y).and(stream.synchronize()))?;
+    let ours = milliseconds(|| {
+        Softmax::new(&SHAPE, -1)?.forward_into(&x, &mut y).and(stream.synchronize())
+    })?;
     let cores = stream.device().properties().multiprocessors;
-    println!("scalar loop {plain:.1} ms, CPU device on {cores} cores {ours:.1} ms: {:.2} times", ours / plain);
+    println!(
+        "scalar loop {plain:.1} ms, CPU device on {cores} cores {ours:.1} ms: {:.2} times",
+        ours / plain
+    );
     Ok(())
 }

@@ -7,7 +7,9 @@ use std::sync::{Arc, Barrier};
 use std::time::Instant;
 
 use anyhow::Result;
-use cudarc::driver::{CudaContext, CudaFunction, CudaStream, DevicePtr, LaunchConfig, PushKernelArg, sys};
+use cudarc::driver::{
+    CudaContext, CudaFunction, CudaStream, DevicePtr, LaunchConfig, PushKernelArg, sys,
+};
 use onstream::backend::Cuda;
 use onstream::{Buffer, Device, Foreign, Grid, Stream};
 use onstream_benches::{median, random};
@@ -51,12 +53,31 @@ fn race<const N: usize>(mut contenders: [Contender<'_>; N]) -> Result<[f64; N]> 
     Ok(times)
 }
 
-fn bare(function: &CudaFunction, stream: &Stream, mut addresses: [usize; 3]) -> impl FnMut() -> Result<()> + use<> {
-    let (function, stream) = (function.cu_function(), stream.typed::<Cuda>().expect("a GPU").cu_stream());
+fn bare(
+    function: &CudaFunction,
+    stream: &Stream,
+    mut addresses: [usize; 3],
+) -> impl FnMut() -> Result<()> + use<> {
+    let (function, stream) =
+        (function.cu_function(), stream.typed::<Cuda>().expect("a GPU").cu_stream());
     move || {
         let mut arguments = addresses.each_mut().map(|address| std::ptr::from_mut(address).cast());
         // SAFETY: the kernel takes three buffers of 32 floats, which outlive the race.
-        let launched = unsafe { sys::cuLaunchKernel(function, 1, 1, 1, 32, 1, 1, 0, stream.cast(), arguments.as_mut_ptr(), std::ptr::null_mut()) };
+        let launched = unsafe {
+            sys::cuLaunchKernel(
+                function,
+                1,
+                1,
+                1,
+                32,
+                1,
+                1,
+                0,
+                stream.cast(),
+                arguments.as_mut_ptr(),
+                std::ptr::null_mut(),
+            )
+        };
         Ok(launched.result()?)
     }
 }
@@ -69,7 +90,8 @@ fn launches(stream: &Stream, peer: &Arc<CudaStream>, function: &CudaFunction) ->
     let [a, b, mut c] = buffers()?;
     let [x, y, mut z] = [(); 3].map(|()| peer.alloc_zeros::<f32>(32).expect("memory"));
     let theirs = [&x, &y, &z].map(|slice| slice.device_ptr(peer).0 as *mut f32);
-    let configuration = LaunchConfig { grid_dim: (1, 1, 1), block_dim: (32, 1, 1), shared_mem_bytes: 0 };
+    let configuration =
+        LaunchConfig { grid_dim: (1, 1, 1), block_dim: (32, 1, 1), shared_mem_bytes: 0 };
     let foreign = Foreign::cuda(stream.device(), peer.cu_stream().cast());
     let row = random::<f32>(8 * 128)?;
     // SAFETY: cudarc's stream and slices outlive the race, and are used on that stream alone.
@@ -80,18 +102,36 @@ fn launches(stream: &Stream, peer: &Arc<CudaStream>, function: &CudaFunction) ->
         })
     };
     // SAFETY: the kernel takes three buffers of 32 floats.
-    let mut cudarc = || Ok(unsafe { peer.launch_builder(function).arg(&x).arg(&y).arg(&mut z).launch(configuration) }.map(drop)?);
+    let mut cudarc = || {
+        Ok(unsafe {
+            peer.launch_builder(function).arg(&x).arg(&y).arg(&mut z).launch(configuration)
+        }
+        .map(drop)?)
+    };
     let [bare, ours, adopted, ..] = race([
-        ("cuLaunchKernel, three buffers", &mut bare(function, stream, [&a, &b, &c].map(|it| it.address()))),
+        (
+            "cuLaunchKernel, three buffers",
+            &mut bare(function, stream, [&a, &b, &c].map(|it| it.address())),
+        ),
         ("onstream launch", &mut || Ok(gpu::add(Grid::covering(32), &a, &b, &mut c)?)),
         ("onstream adopt, borrow and launch", &mut adopting),
         ("cudarc launch", &mut cudarc),
-        ("onstream softmax of 8 x 128, new output", &mut || Ok(drop(softmax(&row, &[8, 128], -1)?))),
-        ("onstream allocate and drop", &mut || Ok(drop(black_box(Buffer::<f32>::for_overwrite(1024)?)))),
+        ("onstream softmax of 8 x 128, new output", &mut || {
+            Ok(drop(softmax(&row, &[8, 128], -1)?))
+        }),
+        ("onstream allocate and drop", &mut || {
+            Ok(drop(black_box(Buffer::<f32>::for_overwrite(1024)?)))
+        }),
         // SAFETY: the memory is never read.
-        ("cudarc allocate and drop", &mut || Ok(drop(black_box(unsafe { peer.alloc::<f32>(1024) }?)))),
+        ("cudarc allocate and drop", &mut || {
+            Ok(drop(black_box(unsafe { peer.alloc::<f32>(1024) }?)))
+        }),
     ])?;
-    println!("over the bare call: launch {:+.0} ns, adopted {:+.0} ns", ours - bare, adopted - bare);
+    println!(
+        "over the bare call: launch {:+.0} ns, adopted {:+.0} ns",
+        ours - bare,
+        adopted - bare
+    );
     Ok(())
 }
 
@@ -107,13 +147,21 @@ fn threads(device: Device, function: &CudaFunction) -> Result<()> {
         for round in 0..ROUNDS {
             together.wait();
             let start = Instant::now();
-            (0..CALLS).try_for_each(|_| if round % 2 == 0 { bare() } else { Ok(gpu::add(Grid::covering(32), &a, &b, &mut c)?) })?;
+            (0..CALLS).try_for_each(|_| {
+                if round % 2 == 0 {
+                    bare()
+                } else {
+                    Ok(gpu::add(Grid::covering(32), &a, &b, &mut c)?)
+                }
+            })?;
             times[round % 2].push(start.elapsed().as_secs_f64() * 1e9 / CALLS as f64);
             stream.timed_event()?.synchronize()?;
         }
         Ok(times.map(median))
     };
-    let times = std::thread::scope(|scope| [(); 4].map(|()| scope.spawn(work)).map(|it| it.join().expect("no panic")));
+    let times = std::thread::scope(|scope| {
+        [(); 4].map(|()| scope.spawn(work)).map(|it| it.join().expect("no panic"))
+    });
     let times = times.into_iter().collect::<Result<Vec<_>>>()?;
     let [bare, ours] = [0, 1].map(|which| times.iter().map(|it| it[which]).sum::<f64>() / 4.0);
     println!("four threads: cuLaunchKernel {bare:.0} ns, onstream {ours:.0} ns");
@@ -170,7 +218,8 @@ fn main() -> Result<()> {
         Some(other) => anyhow::bail!("{other:?} is neither `first` nor `soak`"),
         None => {
             let context = CudaContext::new(0)?;
-            let function = context.load_module(cudarc::nvrtc::compile_ptx(PEER)?)?.load_function("add")?;
+            let function =
+                context.load_module(cudarc::nvrtc::compile_ptx(PEER)?)?.load_function("add")?;
             launches(&stream, &context.new_stream()?, &function)?;
             threads(stream.device(), &function)
         }

@@ -25,7 +25,8 @@ impl<'a> Entry<'a> {
         let (cluster_use, arch) = (numbers.next()??, numbers.next()??);
 
         let mut argument_bytes = 0_usize;
-        for parameter in item.header.lines().filter_map(|line| line.trim().strip_prefix(".param ")) {
+        for parameter in item.header.lines().filter_map(|line| line.trim().strip_prefix(".param "))
+        {
             let (size, align) = layout(parameter)?;
             argument_bytes = argument_bytes.next_multiple_of(align) + size;
         }

@@ -23,7 +23,9 @@ pub struct Item<'a> {
 /// parts of instructions are left out, since they are nearly all of it.
 pub fn symbols(text: &str) -> impl Iterator<Item = &str> {
     let words = text.split([' ', '\t', '\n', ',', ';', '(', ')', '[', ']', '{', '}', '+']);
-    words.filter(|word| word.starts_with(|c: char| c == '_' || c.is_ascii_alphabetic()) && !word.contains('.'))
+    words.filter(|word| {
+        word.starts_with(|c: char| c == '_' || c.is_ascii_alphabetic()) && !word.contains('.')
+    })
 }
 
 /// The items, and the `.file` lines of the user's sources.
@@ -46,7 +48,8 @@ pub fn parse(assembly: &str) -> (Vec<Item<'_>>, Vec<&str>) {
             let semicolon = rest[..opening.unwrap_or(rest.len())].find(";\n").map(|at| at + 2);
             let header = &rest[..semicolon.or(opening).unwrap_or(rest.len())];
             taken = header.len();
-            let name = symbols(header).find(|name| !name.starts_with("func_retval")).unwrap_or_default();
+            let name =
+                symbols(header).find(|name| !name.starts_with("func_retval")).unwrap_or_default();
             if has(".extern") {
                 items.push(Item { kind: Kind::External, name, header, body: String::new() });
             } else if semicolon.is_none() {
@@ -80,7 +83,9 @@ fn body(text: &str, user_files: &[&str]) -> (String, usize) {
             [] | [b'$', b'L', b'_', b'_', b't' | b'f', ..] => {}
             [b'.', b'l', b'o', b'c', b'\t', ..] => {
                 let mut place = trimmed[5..].split(' ');
-                if place.next().is_some_and(|file| user_files.contains(&file)) && place.next() != Some("0") {
+                if place.next().is_some_and(|file| user_files.contains(&file))
+                    && place.next() != Some("0")
+                {
                     body.push_str(trimmed);
                 }
             }

@@ -35,8 +35,11 @@ pub struct Module {
 impl<'a> Program<'a> {
     pub fn parse(assembly: &'a str) -> Self {
         let (items, files) = items::parse(assembly);
-        let mut by_name: HashMap<_, _> = items.iter().enumerate().map(|(index, item)| (item.name, index)).collect();
-        let is_bounds_check = |item: &&Item| item.name.contains("panic_bounds_check") && item.header.matches(".param").count() == 3;
+        let mut by_name: HashMap<_, _> =
+            items.iter().enumerate().map(|(index, item)| (item.name, index)).collect();
+        let is_bounds_check = |item: &&Item| {
+            item.name.contains("panic_bounds_check") && item.header.matches(".param").count() == 3
+        };
         let bounds_check = items.iter().find(is_bounds_check).map(|item| item.name);
         if let (Some(name), Some(&ours)) = (bounds_check, by_name.get(OUT_OF_BOUNDS)) {
             by_name.insert(name, ours);
@@ -60,15 +63,19 @@ impl<'a> Program<'a> {
     /// Whether a call, as written in an entry, could end in a panic.
     fn may_panic(&self, call: &'a str) -> bool {
         let may_panic = |body: &str| body.contains(CONTROL) || body.contains(".callprototype");
-        may_panic(call) || self.reached(call).into_iter().any(|index| may_panic(&self.items[index].body))
+        may_panic(call)
+            || self.reached(call).into_iter().any(|index| may_panic(&self.items[index].body))
     }
 
     pub fn module(&'a self, symbol: &str, name: &str) -> Result<Module> {
-        let index = self.by_name.get(symbol).with_context(|| format!("no PTX came out for `{name}`"))?;
+        let index =
+            self.by_name.get(symbol).with_context(|| format!("no PTX came out for `{name}`"))?;
         let item = &self.items[*index];
-        let entry = Entry::parse(item).with_context(|| format!("cannot read the PTX of `{name}`"))?;
+        let entry =
+            Entry::parse(item).with_context(|| format!("cannot read the PTX of `{name}`"))?;
 
-        let (mut declarations, mut data, mut functions) = (String::new(), String::new(), String::new());
+        let (mut declarations, mut data, mut functions) =
+            (String::new(), String::new(), String::new());
         for item in self.reached(&item.body).into_iter().map(|index| &self.items[index]) {
             match item.kind {
                 Kind::External if item.name == PRINT => declarations.push_str(item.header),
@@ -86,15 +93,22 @@ impl<'a> Program<'a> {
                 Kind::Entry => {}
             }
         }
-        let mut code = format!("{declarations}{data}{functions}{}", entry.text(|call| self.may_panic(call)));
+        let mut code =
+            format!("{declarations}{data}{functions}{}", entry.text(|call| self.may_panic(call)));
         if let Some(theirs) = self.bounds_check {
             code = code.replace(theirs, OUT_OF_BOUNDS);
         }
         // Only a kernel that can be launched in clusters gets their instructions.
-        code = code.replace("//onstream: if cluster", if entry.cluster_use > 0 { "//onstream: if 90" } else { "//onstream: if never" });
+        code = code.replace(
+            "//onstream: if cluster",
+            if entry.cluster_use > 0 { "//onstream: if 90" } else { "//onstream: if never" },
+        );
         code = code.replace("onstream_cluster_use", &entry.cluster_use.to_string());
 
-        let mut text = format!("//onstream: kernel {name}\n.version 8.0\n.target sm_{}\n.address_size 64\n", entry.arch);
+        let mut text = format!(
+            "//onstream: kernel {name}\n.version 8.0\n.target sm_{}\n.address_size 64\n",
+            entry.arch
+        );
         let name = &name.as_bytes()[..name.len().min(255)];
         let name: Vec<_> = [&[name.len() as u8], name].concat().iter().map(u8::to_string).collect();
         for (used, declaration) in [

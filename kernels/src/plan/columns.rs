@@ -7,7 +7,8 @@ use super::{Alignment, Plan};
 
 pub fn choose(problem: &Problem<'_>) -> Plan {
     let (Shape { len, inner, .. }, sizes) = (problem.shape, problem.sizes);
-    let vectors = problem.alignment == Alignment::Aligned && inner.is_multiple_of(short(Access::Across, 1).lanes(sizes));
+    let vectors = problem.alignment == Alignment::Aligned
+        && inner.is_multiple_of(short(Access::Across, 1).lanes(sizes));
     // Direct loads would use little of each cache line.
     let narrow = inner * sizes.written() < if vectors { 64 } else { 256 };
     let slab_fits = len <= MAX_STAGED && len * inner * (sizes.read() + sizes.written()) <= 24 * KIB;
@@ -28,7 +29,9 @@ fn across_for(problem: &Problem<'_>, form: Form, bytes: usize) -> usize {
 pub fn direct(problem: &Problem<'_>, access: Access) -> Plan {
     let len = problem.shape.len;
     let (few, many) = if access == Access::Across { (4, 8) } else { (4, 16) };
-    let is_light = len <= 2 * few || problem.is_small() && len <= few * MAX_BLOCK / across_for(problem, short(access, few), 32);
+    let is_light = len <= 2 * few
+        || problem.is_small()
+            && len <= few * MAX_BLOCK / across_for(problem, short(access, few), 32);
     let form = short(access, if is_light { few } else { many });
     let needed = len.div_ceil(form.loads);
     let [narrow, usual, wide] = [32, 64, 256].map(|bytes| across_for(problem, form, bytes));
@@ -39,8 +42,14 @@ pub fn direct(problem: &Problem<'_>, access: Access) -> Plan {
         return problem.in_registers(form, wide.min(32 / along), along);
     }
     let exchange_is_cheap = !problem.is_dense() || access == Access::Single || problem.is_small();
-    let choices = if problem.is_small() { [(usual, 128), (narrow, MAX_BLOCK), (1, 0)] } else { [(wide, 256), (wide.min(2 * usual), 320), (usual, MAX_BLOCK)] };
-    let fitting = choices.into_iter().find(|&(across, threads)| across * along_for(needed, across) <= threads);
+    let choices = if problem.is_small() {
+        [(usual, 128), (narrow, MAX_BLOCK), (1, 0)]
+    } else {
+        [(wide, 256), (wide.min(2 * usual), 320), (usual, MAX_BLOCK)]
+    };
+    let fitting = choices
+        .into_iter()
+        .find(|&(across, threads)| across * along_for(needed, across) <= threads);
     match fitting.filter(|_| exchange_is_cheap) {
         Some((across, _)) => problem.in_registers(form, across, along_for(needed, across)),
         None => in_rounds(problem, long(access, 8)),
@@ -53,7 +62,8 @@ fn in_rounds(problem: &Problem<'_>, form: Form) -> Plan {
     let room = problem.device.max_cluster * problem.keep_for(3);
     let kept = [line, usual].into_iter().find(|&across| problem.tiles(form, across).1 <= room);
     if let Some(across) = kept {
-        let has_few_tiles = problem.tiles(form, across).0 * problem.device.max_cluster < problem.device.multiprocessors;
+        let has_few_tiles = problem.tiles(form, across).0 * problem.device.max_cluster
+            < problem.device.multiprocessors;
         return problem.clustered(form, if has_few_tiles { usual } else { across });
     }
     problem.split(form, wide).unwrap_or_else(|| problem.clustered(form, line))

@@ -37,7 +37,10 @@ pub enum Alignment {
 impl Alignment {
     /// That of these operands, where an input of `None` is the output.
     #[inline]
-    pub fn of<I: Real, O: Real, const K: usize>(inputs: &[Option<&DeviceSlice<I>>; K], output: &DeviceSlice<O>) -> Self {
+    pub fn of<I: Real, O: Real, const K: usize>(
+        inputs: &[Option<&DeviceSlice<I>>; K],
+        output: &DeviceSlice<O>,
+    ) -> Self {
         match LineOperands::misalignment(inputs, output, 16 / size_of::<I>().max(size_of::<O>())) {
             Some(0) => Self::Aligned,
             Some(_) => Self::Shifted,
@@ -62,7 +65,8 @@ impl Plan {
 
     /// The workspace that the plan needs for a shape that it fits.
     pub fn workspace_bytes(&self, shape: Shape, sizes: Sizes) -> usize {
-        Layout::new(shape, sizes, self.form, self.tiling, self.passes()[0]).map_or(0, |layout| layout.workspace_bytes())
+        Layout::new(shape, sizes, self.form, self.tiling, self.passes()[0])
+            .map_or(0, |layout| layout.workspace_bytes())
     }
 
     /// The most workspace that [`Plan::choose`] asks for a shape, for any operands.

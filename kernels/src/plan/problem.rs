@@ -25,7 +25,8 @@ pub struct Problem<'a> {
 
 /// A split has a few blocks for each multiprocessor, each with a summary for up to 128 lines.
 pub fn most_workspace(shape: Shape, device: &Properties) -> usize {
-    let (blocks, lines) = (SPLIT_BLOCKS * device.multiprocessors, shape.inner.min(128).next_power_of_two());
+    let (blocks, lines) =
+        (SPLIT_BLOCKS * device.multiprocessors, shape.inner.min(128).next_power_of_two());
     let tiles = shape.outer.saturating_mul(shape.inner.div_ceil(128));
     if shape.len < SHORTEST_SPLIT || 2 * tiles > blocks { 0 } else { blocks * lines * 16 }
 }
@@ -79,13 +80,16 @@ impl Problem<'_> {
         let Shape { outer, len, inner } = self.shape;
         let team = |loads: usize| len.div_ceil(loads).next_power_of_two();
         // Each thread has a fixed cost of about four elements.
-        let cost = |&loads: &usize| if team(loads) > 32 { usize::MAX } else { team(loads) * (loads + 4) };
+        let cost =
+            |&loads: &usize| if team(loads) > 32 { usize::MAX } else { team(loads) * (loads + 4) };
         let loads = [4, 8, 12].into_iter().min_by_key(cost).unwrap_or(12);
         let (block, along) = (128, team(loads));
 
         let slab_bytes = len * inner * (self.sizes.read() + self.sizes.written());
         let fitting = (if self.is_dense() { 24 } else { 18 }) * KIB / slab_bytes;
-        let slabs = fitting.min(outer.div_ceil(4 * self.device.multiprocessors).max(block / along / inner)).max(1);
+        let slabs = fitting
+            .min(outer.div_ceil(4 * self.device.multiprocessors).max(block / along / inner))
+            .max(1);
         // Whole turns of the block's teams, where that many fit.
         let turn = (block / along) >> (block / along).trailing_zeros().min(inner.trailing_zeros());
         let slabs = if slabs >= turn { slabs - slabs % turn } else { slabs };
@@ -101,16 +105,24 @@ impl Problem<'_> {
     /// How many tiles there are, and the bytes of input in one.
     pub fn tiles(&self, form: Form, across: usize) -> (usize, usize) {
         let lines = across * form.side_by_side(self.sizes);
-        (self.shape.outer * self.shape.inner.div_ceil(lines), self.shape.len * lines * self.sizes.read())
+        (
+            self.shape.outer * self.shape.inner.div_ceil(lines),
+            self.shape.len * lines * self.sizes.read(),
+        )
     }
 
     /// Two launches that spread each tile over many blocks, if there are few enough tiles.
     pub fn split(&self, form: Form, across: usize) -> Option<Plan> {
         let (tiles, tile_bytes) = self.tiles(form, across);
-        let parts = (SPLIT_BLOCKS * self.device.multiprocessors / tiles).min(tile_bytes / (8 * KIB));
+        let parts =
+            (SPLIT_BLOCKS * self.device.multiprocessors / tiles).min(tile_bytes / (8 * KIB));
         let block = if tile_bytes > parts * 32 * KIB { MAX_BLOCK } else { 256 };
         let tiling = Tiling { block, across, along: block / across, parts, keep: 0 };
-        (parts > 1 && self.shape.len >= SHORTEST_SPLIT).then_some(Plan { form, tiling, split: true })
+        (parts > 1 && self.shape.len >= SHORTEST_SPLIT).then_some(Plan {
+            form,
+            tiling,
+            split: true,
+        })
     }
 
     /// A block or a cluster for each tile, which keeps as much of it as is good in shared memory.
@@ -136,7 +148,13 @@ impl Problem<'_> {
         // The summaries that a team exchanges take shared memory too.
         let exchange = (block / 32 + 1) * across * form.side_by_side(self.sizes) * 16;
         let keep = self.keep_for(if alone || block_bytes > 2 * self.keep_for(2) { 1 } else { 2 });
-        let tiling = Tiling { block, across, along: block / across, parts, keep: keep.saturating_sub(exchange) };
+        let tiling = Tiling {
+            block,
+            across,
+            along: block / across,
+            parts,
+            keep: keep.saturating_sub(exchange),
+        };
         Plan { form, tiling, split: false }
     }
 
@@ -145,6 +163,7 @@ impl Problem<'_> {
         let (tiles, tile_bytes) = self.tiles(form, across);
         let block_bytes = tile_bytes / self.device.max_cluster;
         let busy = tiles * self.device.max_cluster;
-        2 * busy <= self.device.multiprocessors && block_bytes > 48 * KIB || block_bytes > 2 * self.keep_for(1)
+        2 * busy <= self.device.multiprocessors && block_bytes > 48 * KIB
+            || block_bytes > 2 * self.keep_for(1)
     }
 }

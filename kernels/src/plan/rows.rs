@@ -15,10 +15,16 @@ pub fn choose(problem: &Problem<'_>) -> Plan {
     }
     // The ends of a row take a thread for each element.
     let fewest = (2 * (lanes - 1)).next_power_of_two();
-    if problem.alignment != Alignment::Mixed && 2 * vectors > fewest * if problem.is_dense() { 2 } else { 1 } {
+    if problem.alignment != Alignment::Mixed
+        && 2 * vectors > fewest * if problem.is_dense() { 2 } else { 1 }
+    {
         return ragged(problem, vectors, fewest);
     }
-    if len <= MAX_STAGED && !problem.is_small() { problem.staged() } else { columns::direct(problem, Access::Single) }
+    if len <= MAX_STAGED && !problem.is_small() {
+        problem.staged()
+    } else {
+        columns::direct(problem, Access::Single)
+    }
 }
 
 /// Whether most of a team's loads exist, if idle ones would cost time.
@@ -33,7 +39,10 @@ fn aligned(problem: &Problem<'_>, vectors: usize) -> Option<Plan> {
     if one <= 32 && (is_full(problem, vectors, one, 1) || problem.is_small()) {
         return Some(problem.in_registers(short(Access::Along, 1), 1, one));
     }
-    let fits = two <= 16 || two <= MAX_BLOCK && is_full(problem, vectors, two, 2) && !(problem.is_small() && two == 64);
+    let fits = two <= 16
+        || two <= MAX_BLOCK
+            && is_full(problem, vectors, two, 2)
+            && !(problem.is_small() && two == 64);
     fits.then(|| problem.in_registers(short(Access::Along, 2), 1, two))
 }
 
@@ -41,12 +50,15 @@ fn aligned(problem: &Problem<'_>, vectors: usize) -> Option<Plan> {
 fn ragged(problem: &Problem<'_>, vectors: usize, fewest: usize) -> Plan {
     let [two, four] = [2, 4].map(|loads| along_for(vectors.div_ceil(loads).max(fewest), 1));
     // One warp needs no barrier, which shows when the problem is small.
-    let prefers_four = four < two && (!is_full(problem, vectors, two, 2) || problem.is_small() && four == 32);
+    let prefers_four =
+        four < two && (!is_full(problem, vectors, two, 2) || problem.is_small() && four == 32);
     if two <= MAX_BLOCK && !prefers_four {
         return problem.in_registers(short(Access::Ragged, 2), 1, two);
     }
     // Blocks this large overlap badly, unless they all run at once.
-    if four <= MAX_BLOCK / 2 || four <= MAX_BLOCK && problem.shape.outer <= 3 * problem.device.multiprocessors {
+    if four <= MAX_BLOCK / 2
+        || four <= MAX_BLOCK && problem.shape.outer <= 3 * problem.device.multiprocessors
+    {
         return problem.in_registers(short(Access::Ragged, 4), 1, four);
     }
     let form = long(Access::Ragged, if problem.is_dense() { 2 } else { 4 });

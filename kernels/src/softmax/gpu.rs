@@ -1,6 +1,8 @@
 //! The arithmetic. `simt::lines` does the loading, reducing and storing, for every hold `H`.
 
-use onstream::simt::lines::{Across, Along, Hold, Lines, Long, Parts, Ragged, Single, Staged, Summary};
+use onstream::simt::lines::{
+    Across, Along, Hold, Lines, Long, Parts, Ragged, Single, Staged, Summary,
+};
 use onstream::simt::prelude::*;
 
 /// The sum of `exp(x)` over some elements, as `sum * exp(max)`, which cannot overflow.
@@ -33,7 +35,9 @@ fn exp_for<T: Real>(x: T::Wide) -> T::Wide {
     for H in [Along<1>, Along<2>, Ragged<2>, Ragged<4>, Long<Ragged<2>>, Long<Ragged<4>>, Staged<4>, Staged<8>, Staged<12>, Across<4>, Across<8>, Long<Across<4>>, Long<Across<8>>, Single<4>, Single<16>, Long<Single<8>>],
     for LOG in [false, true],
 )]
-pub fn softmax<X: Real, Y: Real<Wide = X::Wide>, H: Hold, const LOG: bool>(lines: Lines<X, Y, H, 1>) {
+pub fn softmax<X: Real, Y: Real<Wide = X::Wide>, H: Hold, const LOG: bool>(
+    lines: Lines<X, Y, H, 1>,
+) {
     lines.map(
         |[x]| SumOfExps { max: x, sum: Float::ONE },
         |SumOfExps { max, sum }| {
@@ -49,7 +53,9 @@ pub fn softmax<X: Real, Y: Real<Wide = X::Wide>, H: Hold, const LOG: bool>(lines
     for H in [Along<1>, Along<2>, Ragged<2>, Ragged<4>, Long<Ragged<2>>, Long<Ragged<4>>, Staged<4>, Staged<8>, Staged<12>, Across<4>, Across<8>, Long<Across<4>>, Long<Across<8>>, Single<4>, Single<16>, Long<Single<8>>],
     for LOG in [false, true],
 )]
-pub fn softmax_backward<X: Real, Y: Real<Wide = X::Wide>, H: Hold, const LOG: bool>(lines: Lines<Y, X, H, 2>) {
+pub fn softmax_backward<X: Real, Y: Real<Wide = X::Wide>, H: Hold, const LOG: bool>(
+    lines: Lines<Y, X, H, 2>,
+) {
     lines.map(
         |[y, dy]| if LOG { dy } else { y * dy },
         |sum| move |[y, dy], _| if LOG { dy - exp_for::<X>(y) * sum } else { y * (dy - sum) },

@@ -38,15 +38,25 @@ impl<'w> Softmax<'w> {
         let rank = sizes.len() as isize;
         if !(-rank..rank).contains(&axis) {
             let last = rank - 1;
-            return Err(Error::invalid(format_args!("axis {axis} is not in -{rank}..={last}, for shape {shape:?}")));
+            return Err(Error::invalid(format_args!(
+                "axis {axis} is not in -{rank}..={last}, for shape {shape:?}"
+            )));
         }
         let at = (if axis < 0 { axis + rank } else { axis }) as usize;
-        let product = |sizes: &[usize]| sizes.iter().fold(1, |product: usize, &size| product.saturating_mul(size));
+        let product = |sizes: &[usize]| {
+            sizes.iter().fold(1, |product: usize, &size| product.saturating_mul(size))
+        };
         let elements = product(sizes);
         if elements == usize::MAX {
-            return Err(Error::invalid(format_args!("shape {shape:?} has more elements than any memory")));
+            return Err(Error::invalid(format_args!(
+                "shape {shape:?} has more elements than any memory"
+            )));
         }
-        let shape = Shape { outer: product(&sizes[..at]), len: sizes[at], inner: product(&sizes[at + 1..]) };
+        let shape = Shape {
+            outer: product(&sizes[..at]),
+            len: sizes[at],
+            inner: product(&sizes[at + 1..]),
+        };
         Ok(Self { shape, elements, log: false, plan: None, workspace: None })
     }
 
@@ -82,7 +92,11 @@ impl<'w> Softmax<'w> {
 
     /// Writes the softmax of `x` to `y`.
     #[inline]
-    pub fn forward_into<X: Precision<Y>, Y: Real>(&mut self, x: &DeviceSlice<X>, y: &mut DeviceSlice<Y>) -> Result<()> {
+    pub fn forward_into<X: Precision<Y>, Y: Real>(
+        &mut self,
+        x: &DeviceSlice<X>,
+        y: &mut DeviceSlice<Y>,
+    ) -> Result<()> {
         self.check("x", x).and(self.check("y", y))?;
         self.run([Some(x)], y, X::forward)
     }
@@ -95,7 +109,11 @@ impl<'w> Softmax<'w> {
 
     /// The input's gradient, from the output `y` and its gradient `dy`, in a new buffer.
     #[inline]
-    pub fn backward<X: Precision<Y>, Y: Real>(&mut self, y: &DeviceSlice<Y>, dy: &DeviceSlice<Y>) -> Result<Buffer<X>> {
+    pub fn backward<X: Precision<Y>, Y: Real>(
+        &mut self,
+        y: &DeviceSlice<Y>,
+        dy: &DeviceSlice<Y>,
+    ) -> Result<Buffer<X>> {
         self.check("y", y)?;
         let mut dx = Buffer::for_overwrite(self.elements)?;
         self.backward_into(y, dy, &mut dx).map(|()| dx)
@@ -114,7 +132,11 @@ impl<'w> Softmax<'w> {
     }
 
     /// Replaces the output's gradient `dy` by the input's.
-    pub fn backward_in_place<T: Precision<T>>(&mut self, y: &DeviceSlice<T>, dy: &mut DeviceSlice<T>) -> Result<()> {
+    pub fn backward_in_place<T: Precision<T>>(
+        &mut self,
+        y: &DeviceSlice<T>,
+        dy: &mut DeviceSlice<T>,
+    ) -> Result<()> {
         self.check("y", y).and(self.check("dy", dy))?;
         self.run([Some(y), None], dy, T::backward)
     }
@@ -123,7 +145,9 @@ impl<'w> Softmax<'w> {
     fn check<T: Real>(&self, name: &str, operand: &DeviceSlice<T>) -> Result<()> {
         let (len, elements) = (operand.len(), self.elements);
         if len != elements {
-            return Err(Error::invalid(format_args!("softmax's `{name}` has {len} elements, but its shape has {elements}")));
+            return Err(Error::invalid(format_args!(
+                "softmax's `{name}` has {len} elements, but its shape has {elements}"
+            )));
         }
         Ok(())
     }
@@ -139,7 +163,9 @@ impl<'w> Softmax<'w> {
             return Ok(());
         }
         let (shape, sizes) = (self.shape, Sizes::of::<I, O>(K));
-        let choose = || Plan::choose(shape, sizes, Alignment::of(&inputs, output), output.device().properties());
+        let choose = || {
+            Plan::choose(shape, sizes, Alignment::of(&inputs, output), output.device().properties())
+        };
         let plan = self.plan.unwrap_or_else(choose);
         let mut own = match plan.split && self.workspace.is_none() {
             true => Some(Buffer::for_overwrite(plan.workspace_bytes(shape, sizes))?),
@@ -147,7 +173,13 @@ impl<'w> Softmax<'w> {
         };
         let mut workspace = own.as_deref_mut().or(self.workspace.as_deref_mut());
         plan.passes().iter().try_for_each(|&pass| {
-            let operands = LineOperands::new(inputs, output, shape, (plan.form, plan.tiling, pass), workspace.as_deref_mut())?;
+            let operands = LineOperands::new(
+                inputs,
+                output,
+                shape,
+                (plan.form, plan.tiling, pass),
+                workspace.as_deref_mut(),
+            )?;
             launch(operands, plan.form, self.log)
         })
     }

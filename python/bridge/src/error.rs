@@ -4,7 +4,12 @@ use onstream::ErrorKind;
 use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 
-pyo3::create_exception!(onstream, KernelPanic, PyRuntimeError, "A kernel panicked; the message says where.");
+pyo3::create_exception!(
+    onstream,
+    KernelPanic,
+    PyRuntimeError,
+    "A kernel panicked; the message says where."
+);
 
 /// An error of either side, so that `?` works on both.
 #[derive(Debug)]

@@ -30,7 +30,10 @@ pub struct TorchScope<'a> {
 ///
 /// A kernel's panic ends the CUDA context, as a device assert does, and the next call raises
 /// [`KernelPanic`].
-pub fn on_torch_stream<R>(tensor: &Tensor<'_>, work: impl FnOnce(&TorchScope<'_>) -> Result<R, Error>) -> PyResult<R> {
+pub fn on_torch_stream<R>(
+    tensor: &Tensor<'_>,
+    work: impl FnOnce(&TorchScope<'_>) -> Result<R, Error>,
+) -> PyResult<R> {
     let (py, device) = (tensor.object().py(), tensor.device());
     let foreign = match device.is_gpu() {
         true => Foreign::cuda(device, Torch::get(py)?.current_stream(py, device.ordinal())? as _),
@@ -52,7 +55,10 @@ impl TorchScope<'_> {
     }
 
     /// As [`read`](Self::read), as an output. Autograd is not told of the change.
-    pub fn write<'a, T: Element>(&'a self, tensor: &'a Tensor<'_>) -> Result<ViewMut<'a, T>, Error> {
+    pub fn write<'a, T: Element>(
+        &'a self,
+        tensor: &'a Tensor<'_>,
+    ) -> Result<ViewMut<'a, T>, Error> {
         let first = tensor.elements::<T>(self.device)?;
         // SAFETY: as in `read`; a launch refuses an output that overlaps another argument.
         Ok(unsafe { self.adopted.borrow_mut(first, tensor.len()) }?)

@@ -57,7 +57,9 @@ impl Dtype {
     /// That of a `torch.dtype`.
     pub fn of(dtype: &Bound<'_, PyAny>) -> PyResult<Self> {
         let known = Torch::get(dtype.py())?.dtypes.iter().find(|(_, object)| dtype.is(object));
-        known.map(|(dtype, _)| *dtype).ok_or_else(|| PyTypeError::new_err(format!("onstream cannot use dtype {dtype}")))
+        known
+            .map(|(dtype, _)| *dtype)
+            .ok_or_else(|| PyTypeError::new_err(format!("onstream cannot use dtype {dtype}")))
     }
 }
 
@@ -84,19 +86,28 @@ impl<'py> Tensor<'py> {
     pub fn new(object: Bound<'py, PyAny>) -> PyResult<Self> {
         let py = object.py();
         if !object.is_instance(Torch::get(py)?.tensor.bind(py))? {
-            return Err(PyTypeError::new_err(format!("expected a torch.Tensor, not {}", object.get_type().name()?)));
+            return Err(PyTypeError::new_err(format!(
+                "expected a torch.Tensor, not {}",
+                object.get_type().name()?
+            )));
         }
         let device = if object.getattr(intern!(py, "is_cuda"))?.is_truthy()? {
             Device::cuda(object.call_method0(intern!(py, "get_device"))?.extract()?)
         } else if object.getattr(intern!(py, "is_cpu"))?.is_truthy()? {
             Device::cpu(0)
         } else {
-            return Err(PyValueError::new_err(format!("onstream runs on cuda and cpu, not on {}", object.getattr("device")?)));
+            return Err(PyValueError::new_err(format!(
+                "onstream runs on cuda and cpu, not on {}",
+                object.getattr("device")?
+            )));
         };
         let shape = object.getattr(intern!(py, "shape"))?.cast_into::<PyTuple>()?;
         Ok(Self {
             address: object.call_method0(intern!(py, "data_ptr"))?.extract()?,
-            shape: shape.iter_borrowed().map(|size| size.extract::<usize>()).collect::<PyResult<_>>()?,
+            shape: shape
+                .iter_borrowed()
+                .map(|size| size.extract::<usize>())
+                .collect::<PyResult<_>>()?,
             dtype: Dtype::of(&object.getattr(intern!(py, "dtype"))?)?,
             device: device.map_err(Error::from)?,
             // A lazily negated view holds other numbers than it stands for.
@@ -110,7 +121,9 @@ impl<'py> Tensor<'py> {
     pub fn contiguous(self) -> PyResult<Self> {
         match self.contiguous {
             true => Ok(self),
-            false => Self::new(self.object.call_method0("resolve_neg")?.call_method0("contiguous")?),
+            false => {
+                Self::new(self.object.call_method0("resolve_neg")?.call_method0("contiguous")?)
+            }
         }
     }
 
@@ -130,9 +143,20 @@ impl<'py> Tensor<'py> {
     pub fn new_empty(&self, shape: &[usize], dtype: Dtype) -> PyResult<Self> {
         let py = self.object.py();
         let options = [(intern!(py, "dtype"), Torch::get(py)?.dtype(dtype))].into_py_dict(py)?;
-        let object = self.object.call_method(intern!(py, "new_empty"), (PyTuple::new(py, shape)?,), Some(&options))?;
+        let object = self.object.call_method(
+            intern!(py, "new_empty"),
+            (PyTuple::new(py, shape)?,),
+            Some(&options),
+        )?;
         let address = object.call_method0(intern!(py, "data_ptr"))?.extract()?;
-        Ok(Self { object, address, shape: shape.into(), dtype, device: self.device, contiguous: true })
+        Ok(Self {
+            object,
+            address,
+            shape: shape.into(),
+            dtype,
+            device: self.device,
+            contiguous: true,
+        })
     }
 
     /// The Python object.
@@ -174,13 +198,20 @@ impl<'py> Tensor<'py> {
     pub(crate) fn elements<T: Element>(&self, device: Device) -> PyResult<*mut T> {
         if self.dtype != T::DTYPE {
             let (expected, found) = (T::DTYPE.name(), self.dtype.name());
-            return Err(PyTypeError::new_err(format!("expected a tensor of torch.{expected}, not of torch.{found}")));
+            return Err(PyTypeError::new_err(format!(
+                "expected a tensor of torch.{expected}, not of torch.{found}"
+            )));
         }
         if self.device != device {
-            return Err(PyValueError::new_err(format!("expected a tensor on {device}, not on {}", self.device)));
+            return Err(PyValueError::new_err(format!(
+                "expected a tensor on {device}, not on {}",
+                self.device
+            )));
         }
         if !self.contiguous {
-            return Err(PyValueError::new_err("expected a contiguous tensor; call .contiguous() on it"));
+            return Err(PyValueError::new_err(
+                "expected a contiguous tensor; call .contiguous() on it",
+            ));
         }
         Ok(self.address as *mut T)
     }

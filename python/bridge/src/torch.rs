@@ -24,8 +24,14 @@ impl Torch {
             Ok(Self {
                 tensor: get("Tensor")?,
                 empty_like: get("empty_like")?,
-                dtypes: Dtype::ALL.iter().map(|&dtype| Ok((dtype, get(dtype.name())?))).collect::<PyResult<_>>()?,
-                raw_stream: torch.getattr("_C")?.getattr_opt("_cuda_getCurrentRawStream")?.map(Bound::unbind),
+                dtypes: Dtype::ALL
+                    .iter()
+                    .map(|&dtype| Ok((dtype, get(dtype.name())?)))
+                    .collect::<PyResult<_>>()?,
+                raw_stream: torch
+                    .getattr("_C")?
+                    .getattr_opt("_cuda_getCurrentRawStream")?
+                    .map(Bound::unbind),
             })
         })
     }
@@ -36,7 +42,9 @@ impl Torch {
 
     #[inline]
     pub fn current_stream(&self, py: Python<'_>, ordinal: usize) -> PyResult<usize> {
-        let missing = || pyo3::exceptions::PyRuntimeError::new_err("this PyTorch does not give its CUDA streams");
+        let missing = || {
+            pyo3::exceptions::PyRuntimeError::new_err("this PyTorch does not give its CUDA streams")
+        };
         self.raw_stream.as_ref().ok_or_else(missing)?.call1(py, (ordinal,))?.extract(py)
     }
 }

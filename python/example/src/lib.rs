@@ -21,13 +21,27 @@ mod gpu {
 /// waits for that work, so it sees the result and may free the inputs.
 #[pyfunction]
 #[pyo3(signature = (table, indices, side_stream = false))]
-fn lookup<'py>(table: Tensor<'py>, indices: Tensor<'py>, side_stream: bool) -> PyResult<Bound<'py, PyAny>> {
-    let &[_, width] = table.shape() else { return Err(PyValueError::new_err("the table must have two axes")) };
+fn lookup<'py>(
+    table: Tensor<'py>,
+    indices: Tensor<'py>,
+    side_stream: bool,
+) -> PyResult<Bound<'py, PyAny>> {
+    let &[_, width] = table.shape() else {
+        return Err(PyValueError::new_err("the table must have two axes"));
+    };
     let y = table.new_empty(&[indices.len(), width], Dtype::F32)?;
     let launch = |torch: &TorchScope<'_>| -> Result<(), Error> {
-        let _guard = onstream::StreamGuard::new(side_stream.then(|| table.device().stream()).transpose()?.as_ref());
-        let (table, indices, mut y) = (torch.read(&table)?, torch.read(&indices)?, torch.write(&y)?);
-        Ok(gpu::lookup(Grid::blocks(indices.len()), table.rows(width)?, &indices, y.rows_mut(width)?)?)
+        let _guard = onstream::StreamGuard::new(
+            side_stream.then(|| table.device().stream()).transpose()?.as_ref(),
+        );
+        let (table, indices, mut y) =
+            (torch.read(&table)?, torch.read(&indices)?, torch.write(&y)?);
+        Ok(gpu::lookup(
+            Grid::blocks(indices.len()),
+            table.rows(width)?,
+            &indices,
+            y.rows_mut(width)?,
+        )?)
     };
     on_torch_stream(&table, launch)?;
     Ok(y.into_object())

@@ -128,7 +128,8 @@ pub(crate) trait Driver: Send + Sync {
     fn trim(&self) -> Result<()>;
     unsafe fn copy(&self, stream: RawStream, transfer: Transfer) -> Result<()>;
     /// Writes `count` times a `pattern` of 1, 2 or 4 bytes.
-    unsafe fn fill(&self, stream: RawStream, to: usize, pattern: &[u8], count: usize) -> Result<()>;
+    unsafe fn fill(&self, stream: RawStream, to: usize, pattern: &[u8], count: usize)
+    -> Result<()>;
 
     fn load(&self, kernel: &'static KernelInfo) -> Result<RawFunction>;
     /// `arguments` may hold padding, so it is not a slice.

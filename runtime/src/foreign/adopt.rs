@@ -7,9 +7,9 @@
 
 use std::cell::RefCell;
 use std::ffi::c_void;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::Arc;
 
 use crate::backend::RawStream;
 use crate::memory::{Allocation, Block, Held, Place};
@@ -80,7 +80,10 @@ impl Foreign {
     /// The handle must be a stream of the device that lives until this returns, and no capture of
     /// it may begin or end meanwhile.
     #[inline]
-    pub unsafe fn adopt<R, E: From<Error>>(self, work: impl FnOnce(&Adopted) -> Result<R, E>) -> Result<R, E> {
+    pub unsafe fn adopt<R, E: From<Error>>(
+        self,
+        work: impl FnOnce(&Adopted) -> Result<R, E>,
+    ) -> Result<R, E> {
         let scope = Adopted::open(self)?;
         let result = work(&scope);
         scope.close()?;
@@ -88,7 +91,9 @@ impl Foreign {
     }
 
     fn state(self, identity: Option<u64>) -> Result<Arc<StreamState>> {
-        let is_this = |state: &&Arc<StreamState>| state.adoption.as_ref().is_some_and(|it| it.foreign == self && it.identity == identity);
+        let is_this = |state: &&Arc<StreamState>| {
+            state.adoption.as_ref().is_some_and(|it| it.foreign == self && it.identity == identity)
+        };
         let known = ADOPTED.try_with(|states| states.borrow().iter().rev().find(is_this).cloned());
         if let Ok(Some(state)) = known {
             return Ok(state);
@@ -98,7 +103,11 @@ impl Foreign {
             Some(handle) => Queue::new(device, handle, false),
             None => Queue::new(device, device.driver().create_stream(Priority::Normal)?, true),
         };
-        let slot = if self.on_panic == OnPanic::Trap { FaultSlot::trapping(device) } else { FaultSlot::new(device) }?;
+        let slot = if self.on_panic == OnPanic::Trap {
+            FaultSlot::trapping(device)
+        } else {
+            FaultSlot::new(device)
+        }?;
         let state = Arc::new_cyclic(|state| {
             let adoption = Adoption {
                 foreign: self,
@@ -132,15 +141,22 @@ impl Adoption {
     pub fn admit(&self, operation: &mut Operation<'_, '_>) -> Result<()> {
         let name = operation.name;
         if self.thread.load(Relaxed) != current::thread_number() {
-            return Err(Error::invalid(format_args!("`{name}` used an adopted stream outside its scope or its thread")));
+            return Err(Error::invalid(format_args!(
+                "`{name}` used an adopted stream outside its scope or its thread"
+            )));
         }
-        let mut ours = operation.accesses.iter().filter(|it| !matches!(it.allocation.place, Place::Borrowed(_)));
+        let mut ours = operation
+            .accesses
+            .iter()
+            .filter(|it| !matches!(it.allocation.place, Place::Borrowed(_)));
         if !self.is_capturing() {
             operation.marked |= ours.next().is_some();
             return Ok(());
         }
         if !operation.capturable {
-            let message = format!("`{name}` cannot be captured, and the adopted stream is being captured in a graph");
+            let message = format!(
+                "`{name}` cannot be captured, and the adopted stream is being captured in a graph"
+            );
             return Err(Error::new(ErrorKind::Capture, message));
         }
         operation.marked = false;
@@ -165,11 +181,14 @@ impl Adopted {
         fork::check()?;
         let device = foreign.device;
         if foreign.handle.is_some() != device.is_gpu() {
-            let message = format!("{device} cannot adopt that stream; use `Foreign::cuda` for a GPU and `Foreign::host` for the CPU");
+            let message = format!(
+                "{device} cannot adopt that stream; use `Foreign::cuda` for a GPU and `Foreign::host` for the CPU"
+            );
             return Err(Error::new(ErrorKind::WrongDevice, message));
         }
         device.state().fault_slots.check_trap()?;
-        let identity = foreign.handle.map_or(Ok(Some(0)), |handle| device.driver().identify(handle))?;
+        let identity =
+            foreign.handle.map_or(Ok(Some(0)), |handle| device.driver().identify(handle))?;
         let state = foreign.state(identity)?;
         let entry = current::enter(Target { device, stream: Some(state.clone()) });
         let mut scope = Self { state, entry, outer: 0, not_send: std::marker::PhantomData };
@@ -185,7 +204,9 @@ impl Adopted {
     fn close(self) -> Result<()> {
         match self.adoption().foreign.handle {
             Some(_) => Ok(()),
-            None => crate::Stream::<crate::backend::Any>::wrap(self.state.clone()).recover()?.map_or(Ok(()), Err),
+            None => crate::Stream::<crate::backend::Any>::wrap(self.state.clone())
+                .recover()?
+                .map_or(Ok(()), Err),
         }
     }
 
@@ -233,7 +254,10 @@ impl Adopted {
     fn held<T: Plain>(&self, first: *const T, len: usize) -> Result<Held<T>> {
         // Libraries give null for an empty tensor, and a kernel's slice must not be.
         let first = if len == 0 { std::ptr::without_provenance(256) } else { first };
-        if first.is_null() || !first.is_aligned() || first.addr().checked_add(Block::bytes_of::<T>(len)?).is_none() {
+        if first.is_null()
+            || !first.is_aligned()
+            || first.addr().checked_add(Block::bytes_of::<T>(len)?).is_none()
+        {
             let name = std::any::type_name::<T>();
             return Err(Error::invalid(format_args!("{first:p} is no address of {len} `{name}`s")));
         }

@@ -2,7 +2,9 @@
 
 use std::ops::{Deref, DerefMut};
 
-use cudarc::driver::{CudaSlice, CudaStream, CudaView, CudaViewMut, DevicePtr, DevicePtrMut, SyncOnDrop};
+use cudarc::driver::{
+    CudaSlice, CudaStream, CudaView, CudaViewMut, DevicePtr, DevicePtrMut, SyncOnDrop,
+};
 
 use super::{Adopted, Foreign, OnPanic};
 use crate::{Device, DeviceSlice, Error, ErrorKind, Plain, Result, View, ViewMut};
@@ -36,7 +38,8 @@ memory!(CudaSlice<T>, CudaView<'_, T>, CudaViewMut<'_, T>);
 
 fn device_of(stream: &CudaStream) -> Result<Device> {
     if !stream.context().is_primary() {
-        let message = "onstream works in a GPU's primary context; make cudarc's with `CudaContext::new`";
+        let message =
+            "onstream works in a GPU's primary context; make cudarc's with `CudaContext::new`";
         return Err(Error::new(ErrorKind::WrongDevice, message));
     }
     Device::cuda(stream.context().ordinal())
@@ -50,7 +53,8 @@ impl CudarcScope<'_> {
         on_panic: OnPanic,
         work: impl FnOnce(&CudarcScope<'_>) -> Result<R, E>,
     ) -> Result<R, E> {
-        let foreign = Foreign::cuda(device_of(stream)?, stream.cu_stream().cast()).on_panic(on_panic);
+        let foreign =
+            Foreign::cuda(device_of(stream)?, stream.cu_stream().cast()).on_panic(on_panic);
         // SAFETY: a stream of that device, which the borrow keeps alive.
         unsafe { foreign.adopt(|adopted| work(&CudarcScope { adopted, stream })) }
     }
@@ -58,19 +62,26 @@ impl CudarcScope<'_> {
     fn check_device(&self, owner: &CudaStream) -> Result<()> {
         if owner.context().cu_ctx() != self.stream.context().cu_ctx() {
             let (theirs, ours) = (device_of(owner)?, device_of(self.stream)?);
-            let message = format!("a slice of {theirs} cannot be borrowed under a stream of {ours}");
+            let message =
+                format!("a slice of {theirs} cannot be borrowed under a stream of {ours}");
             return Err(Error::new(ErrorKind::WrongDevice, message));
         }
         Ok(())
     }
 
     /// Borrows `slice` for reading.
-    pub fn read<'a, T: Plain>(&'a self, slice: &'a (impl DevicePtr<T> + CudarcMemory)) -> Result<Borrowed<'a, View<'a, T>>> {
+    pub fn read<'a, T: Plain>(
+        &'a self,
+        slice: &'a (impl DevicePtr<T> + CudarcMemory),
+    ) -> Result<Borrowed<'a, View<'a, T>>> {
         self.check_device(slice.stream())?;
         let (address, record) = slice.device_ptr(self.stream);
         // SAFETY: cudarc has ordered this stream after the slice's writers, and `record` orders its
         // later uses and its release after this stream.
-        Ok(Borrowed { view: unsafe { self.adopted.borrow(address as _, slice.len()) }?, _record: record })
+        Ok(Borrowed {
+            view: unsafe { self.adopted.borrow(address as _, slice.len()) }?,
+            _record: record,
+        })
     }
 
     /// Borrows `slice` for reading and writing.
@@ -82,7 +93,10 @@ impl CudarcScope<'_> {
         let len = slice.len();
         let (address, record) = slice.device_ptr_mut(self.stream);
         // SAFETY: as in `read`, after its readers too.
-        Ok(Borrowed { view: unsafe { self.adopted.borrow_mut(address as _, len) }?, _record: record })
+        Ok(Borrowed {
+            view: unsafe { self.adopted.borrow_mut(address as _, len) }?,
+            _record: record,
+        })
     }
 }
 

@@ -15,7 +15,9 @@ thread_local! {
 #[inline]
 pub fn check_not_lending(name: &str) -> Result<()> {
     if LENDING.get() {
-        return Err(Error::invalid(format_args!("`{name}` was called inside `Loan::call`; call it before or after")));
+        return Err(Error::invalid(format_args!(
+            "`{name}` was called inside `Loan::call`; call it before or after"
+        )));
     }
     Ok(())
 }
@@ -90,7 +92,10 @@ impl<'a> Loan<'a> {
 
         let stream = current::with_stream(self.name, |stream| Ok(stream.clone()))?;
         let (device, mut result) = (stream.device(), None);
-        let operation = Operation { capturable: device.is_gpu(), ..Operation::new(self.name, &mut self.accesses) };
+        let operation = Operation {
+            capturable: device.is_gpu(),
+            ..Operation::new(self.name, &mut self.accesses)
+        };
         stream.submit(operation, |raw, _| {
             if !device.is_gpu() {
                 let ready = crate::order::OwnedEvent::new(device, false)?;

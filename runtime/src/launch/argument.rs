@@ -2,8 +2,8 @@
 
 use onstream_simt::__private::{Maybe, RawMatrix, RawSlice};
 use onstream_simt::{
-    AtomicNumber, Atomics, Disjoint, Matrix, Owner, Parameter, RawMut, Rows, Scatter, Shared, SharedLayout,
-    Tiles, Vector, Vectors, Width,
+    AtomicNumber, Atomics, Disjoint, Matrix, Owner, Parameter, RawMut, Rows, Scatter, Shared,
+    SharedLayout, Tiles, Vector, Vectors, Width,
 };
 
 use super::Launch;

@@ -104,12 +104,17 @@ impl<const RANK: usize> Grid<RANK> {
         match (rules.block.map(|fixed| fixed.map(|size| size as usize)), self.block) {
             (Some(fixed), None) => Ok(fixed),
             (Some(fixed), Some(chosen)) if fixed == chosen => Ok(fixed),
-            (Some(fixed), Some(chosen)) => Err(format!("its block is fixed at {fixed:?}, and {chosen:?} was asked for")),
+            (Some(fixed), Some(chosen)) => {
+                Err(format!("its block is fixed at {fixed:?}, and {chosen:?} was asked for"))
+            }
             (None, chosen) => {
-                let block = chosen.unwrap_or([[most.min(256), 1, 1], [16, 16, 1], [8, 8, 4]][rank - 1]);
+                let block =
+                    chosen.unwrap_or([[most.min(256), 1, 1], [16, 16, 1], [8, 8, 4]][rank - 1]);
                 match Rules::block_is_possible(block) && block.iter().product::<usize>() <= most {
                     true => Ok(block),
-                    false => Err(format!("its block has 1 to {most} threads, at most 64 along z, and {block:?} was asked for")),
+                    false => Err(format!(
+                        "its block has 1 to {most} threads, at most 64 along z, and {block:?} was asked for"
+                    )),
                 }
             }
         }
@@ -119,11 +124,18 @@ impl<const RANK: usize> Grid<RANK> {
     fn cluster_for(&self, rules: &Rules, device: &Properties) -> Result<usize, String> {
         let fixed = rules.cluster.map(|fixed| fixed as usize);
         match self.cluster.or(fixed).unwrap_or(1) {
-            chosen if fixed.is_some_and(|fixed| fixed != chosen) => Err("its cluster size is fixed".into()),
+            chosen if fixed.is_some_and(|fixed| fixed != chosen) => {
+                Err("its cluster size is fixed".into())
+            }
             1 => Ok(1),
-            _ if !rules.clustered() => Err("it takes no `Cluster` parameter, so it cannot run in clusters".into()),
+            _ if !rules.clustered() => {
+                Err("it takes no `Cluster` parameter, so it cannot run in clusters".into())
+            }
             chosen if (1..=device.max_cluster).contains(&chosen) => Ok(chosen),
-            chosen => Err(format!("a cluster on {} has 1 to {} blocks, not {chosen}", device.name, device.max_cluster)),
+            chosen => Err(format!(
+                "a cluster on {} has 1 to {} blocks, not {chosen}",
+                device.name, device.max_cluster
+            )),
         }
     }
 
@@ -141,7 +153,9 @@ impl<const RANK: usize> Grid<RANK> {
             return Err(format!("it needs sm_{}, and {name} is sm_{arch}", rules.arch));
         }
         if shared_bytes > *shared_per_block {
-            return Err(format!("it needs {shared_bytes} bytes of shared memory, and {name} has {shared_per_block}"));
+            return Err(format!(
+                "it needs {shared_bytes} bytes of shared memory, and {name} has {shared_per_block}"
+            ));
         }
         let (block, cluster) = (self.block_for(rank, rules)?, self.cluster_for(rules, device)?);
         let mut grid = self.size;
@@ -153,14 +167,26 @@ impl<const RANK: usize> Grid<RANK> {
         }
         if cluster > 1 && !grid[0].is_multiple_of(cluster) {
             if !self.covering {
-                return Err(format!("{} blocks along x are not whole clusters of {cluster}", grid[0]));
+                return Err(format!(
+                    "{} blocks along x are not whole clusters of {cluster}",
+                    grid[0]
+                ));
             }
             grid[0] = grid[0].min(MAX_BLOCKS[0] + 1).next_multiple_of(cluster);
         }
-        if (0..3).any(|axis| grid[axis] > MAX_BLOCKS[axis]) || grid.iter().product::<usize>() > MAX_TOTAL_BLOCKS {
-            return Err(format!("a grid has at most {MAX_BLOCKS:?} blocks and 2^48 in all, and {grid:?} were asked for"));
+        if (0..3).any(|axis| grid[axis] > MAX_BLOCKS[axis])
+            || grid.iter().product::<usize>() > MAX_TOTAL_BLOCKS
+        {
+            return Err(format!(
+                "a grid has at most {MAX_BLOCKS:?} blocks and 2^48 in all, and {grid:?} were asked for"
+            ));
         }
         let [grid, block] = [grid, block].map(|sizes| sizes.map(|size| size as u32));
-        Ok(Some(Dimensions { grid, block, cluster: cluster as u32, shared_bytes: shared_bytes as u32 }))
+        Ok(Some(Dimensions {
+            grid,
+            block,
+            cluster: cluster as u32,
+            shared_bytes: shared_bytes as u32,
+        }))
     }
 }

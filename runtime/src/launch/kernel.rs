@@ -42,12 +42,20 @@ pub struct KernelInfo {
 
 impl KernelInfo {
     #[doc(hidden)]
-    pub const fn new<Packed>(name: &'static str, rules: Rules, module: Module, run_thread: unsafe fn(*const u8)) -> Self {
+    pub const fn new<Packed>(
+        name: &'static str,
+        rules: Rules,
+        module: Module,
+        run_thread: unsafe fn(*const u8),
+    ) -> Self {
         assert!(
             module.1.is_empty() || module.2 == size_of::<Packed>(),
             "this kernel's arguments differ between the host and the device; does a `cfg` change one?"
         );
-        assert!(size_of::<Packed>() <= 4096, "a kernel takes at most 4 KiB of arguments; pass a buffer");
+        assert!(
+            size_of::<Packed>() <= 4096,
+            "a kernel takes at most 4 KiB of arguments; pass a buffer"
+        );
         Self { name, rules, module, run_thread, functions: OnceLock::new() }
     }
 
@@ -59,7 +67,12 @@ impl KernelInfo {
 
     /// The PTX that a chip is given, by its compute capability without the dot.
     pub fn ptx(&self, arch: u32) -> Result<String> {
-        let missing = || Error::invalid(format_args!("kernel `{}` has no PTX: it was built for documentation only", self.name));
+        let missing = || {
+            Error::invalid(format_args!(
+                "kernel `{}` has no PTX: it was built for documentation only",
+                self.name
+            ))
+        };
         unpack_ptx(self.module.1, arch).ok_or_else(missing)
     }
 
@@ -87,14 +100,23 @@ impl KernelInfo {
 
     /// The function for one of `devices` GPUs, from `load` the first time.
     #[inline]
-    pub(crate) fn function(&self, ordinal: usize, devices: usize, load: impl FnOnce() -> Result<RawFunction>) -> Result<RawFunction> {
+    pub(crate) fn function(
+        &self,
+        ordinal: usize,
+        devices: usize,
+        load: impl FnOnce() -> Result<RawFunction>,
+    ) -> Result<RawFunction> {
         static LOADING: Mutex<()> = Mutex::new(());
-        let function = &self.functions.get_or_init(|| vec![OnceLock::new(); devices].into())[ordinal];
+        let function =
+            &self.functions.get_or_init(|| vec![OnceLock::new(); devices].into())[ordinal];
         if let Some(&function) = function.get() {
             return Ok(function);
         }
         let _loading = lock(&LOADING);
-        function.get().copied().map_or_else(|| load().map(|loaded| *function.get_or_init(|| loaded)), Ok)
+        function
+            .get()
+            .copied()
+            .map_or_else(|| load().map(|loaded| *function.get_or_init(|| loaded)), Ok)
     }
 }
 

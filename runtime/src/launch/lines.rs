@@ -1,7 +1,9 @@
 //! The host's side of `simt::lines`.
 
 use onstream_simt::Real;
-use onstream_simt::lines::{Access as Reach, Form, Hold, Layout, Lines, Pass, RawLines, Shape, Sizes, Tiling};
+use onstream_simt::lines::{
+    Access as Reach, Form, Hold, Layout, Lines, Pass, RawLines, Shape, Sizes, Tiling,
+};
 
 use super::{Argument, Grid, HostForm, Launch};
 use crate::order::{Access, Mode};
@@ -31,7 +33,11 @@ impl<'a, I: Real, O: Real, const K: usize> LineOperands<'a, I, O, K> {
         (form, tiling, pass): (Form, Tiling, Pass),
         workspace: Option<&'a mut DeviceSlice<u8>>,
     ) -> Result<Self> {
-        let refuse = |why: &str| Error::invalid(format_args!("cannot hold lines of {shape:?} as {form:?} with {tiling:?}: {why}"));
+        let refuse = |why: &str| {
+            Error::invalid(format_args!(
+                "cannot hold lines of {shape:?} as {form:?} with {tiling:?}: {why}"
+            ))
+        };
         let sizes = Sizes::of::<I, O>(K);
         let layout = Layout::new(shape, sizes, form, tiling, pass).map_err(refuse)?;
         let lengths = inputs.iter().flatten().map(|input| input.len()).chain([output.len()]);
@@ -48,10 +54,14 @@ impl<'a, I: Real, O: Real, const K: usize> LineOperands<'a, I, O, K> {
             _ => return Err(refuse("the operands are not aligned for it")),
         }
         let workspace = workspace.map(|workspace| &*workspace).filter(|_| pass != Pass::Whole);
-        let fits = |it: &DeviceSlice<u8>| it.len() >= layout.workspace_bytes() && it.address().is_multiple_of(16);
+        let fits = |it: &DeviceSlice<u8>| {
+            it.len() >= layout.workspace_bytes() && it.address().is_multiple_of(16)
+        };
         if pass != Pass::Whole && !workspace.is_some_and(fits) {
             let bytes = layout.workspace_bytes();
-            return Err(Error::invalid(format_args!("the workspace must have {bytes} bytes, aligned to 16")));
+            return Err(Error::invalid(format_args!(
+                "the workspace must have {bytes} bytes, aligned to 16"
+            )));
         }
         let workspace_address = workspace.map_or(0, DeviceSlice::address);
         let workspace = workspace.map(|workspace| workspace.access(Mode::Update));
@@ -61,9 +71,17 @@ impl<'a, I: Real, O: Real, const K: usize> LineOperands<'a, I, O, K> {
     /// By how many elements every operand starts past a vector of `lanes`, a power of two; `None`
     /// if they differ.
     #[inline]
-    pub fn misalignment(inputs: &[Option<&DeviceSlice<I>>; K], output: &DeviceSlice<O>, lanes: usize) -> Option<usize> {
+    pub fn misalignment(
+        inputs: &[Option<&DeviceSlice<I>>; K],
+        output: &DeviceSlice<O>,
+        lanes: usize,
+    ) -> Option<usize> {
         let offset = output.address() / size_of::<O>() & (lanes - 1);
-        inputs.iter().flatten().all(|input| input.address() / size_of::<I>() & (lanes - 1) == offset).then_some(offset)
+        inputs
+            .iter()
+            .flatten()
+            .all(|input| input.address() / size_of::<I>() & (lanes - 1) == offset)
+            .then_some(offset)
     }
 
     /// The grid to launch the kernel with.
@@ -74,14 +92,17 @@ impl<'a, I: Real, O: Real, const K: usize> LineOperands<'a, I, O, K> {
 }
 
 // SAFETY: declares every operand, the shared memory and the grid, for the form that `new` checked.
-unsafe impl<I: Real, O: Real, H: Hold, const K: usize> Argument<Lines<'static, I, O, H, K>> for LineOperands<'_, I, O, K> {
+unsafe impl<I: Real, O: Real, H: Hold, const K: usize> Argument<Lines<'static, I, O, H, K>>
+    for LineOperands<'_, I, O, K>
+{
     #[inline]
     fn pack<'a>(self, launch: &mut Launch<'a>) -> Result<RawLines<K>>
     where
         Self: 'a,
     {
         let grid = self.grid();
-        if self.form != H::FORM || launch.required.replace(grid).is_some_and(|other| other != grid) {
+        if self.form != H::FORM || launch.required.replace(grid).is_some_and(|other| other != grid)
+        {
             return Err(launch.refuse("its `LineOperands` were laid out for another hold or grid"));
         }
         let Self { inputs, output, workspace, workspace_address, layout, .. } = self;
@@ -90,8 +111,14 @@ unsafe impl<I: Real, O: Real, H: Hold, const K: usize> Argument<Lines<'static, I
         launch.declare(output.access(Mode::Update));
         workspace.into_iter().for_each(|workspace| launch.declare(workspace));
         launch.reserve_shared(layout.shared_bytes());
-        let inputs = inputs.map(|input| input.map_or(output.address(), DeviceSlice::address) as *const u8);
-        Ok(RawLines { inputs, output: output.address() as _, workspace: workspace_address as _, layout })
+        let inputs =
+            inputs.map(|input| input.map_or(output.address(), DeviceSlice::address) as *const u8);
+        Ok(RawLines {
+            inputs,
+            output: output.address() as _,
+            workspace: workspace_address as _,
+            layout,
+        })
     }
 }
 

@@ -54,20 +54,35 @@ impl<'a> Launch<'a> {
     /// # Safety
     /// `packed` must be the kernel's arguments, each packed into this launch, and then a ticket.
     #[inline]
-    pub unsafe fn submit<const RANK: usize, P>(&mut self, grid: Grid<RANK>, mut packed: P) -> Result<()> {
+    pub unsafe fn submit<const RANK: usize, P>(
+        &mut self,
+        grid: Grid<RANK>,
+        mut packed: P,
+    ) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { self.submit_bytes(grid.erased(), RANK, (&raw mut packed).cast(), size_of::<P>()) }
     }
 
-    unsafe fn submit_bytes(&mut self, grid: Grid<1>, rank: usize, arguments: *mut u8, len: usize) -> Result<()> {
+    unsafe fn submit_bytes(
+        &mut self,
+        grid: Grid<1>,
+        rank: usize,
+        arguments: *mut u8,
+        len: usize,
+    ) -> Result<()> {
         let kernel = self.kernel;
         current::with_stream(kernel.name(), |stream| {
             let device = stream.device();
             if self.required.is_some_and(|required| required != grid) {
-                return Err(self.refuse("its `Lines` need the grid that `LineOperands::grid` gives"));
+                return Err(
+                    self.refuse("its `Lines` need the grid that `LineOperands::grid` gives")
+                );
             }
-            let dimensions = grid.resolve(rank, kernel.rules(), self.shared_bytes, device.properties());
-            let Some(dimensions) = dimensions.map_err(|why| self.refuse(why))? else { return Ok(()) };
+            let dimensions =
+                grid.resolve(rank, kernel.rules(), self.shared_bytes, device.properties());
+            let Some(dimensions) = dimensions.map_err(|why| self.refuse(why))? else {
+                return Ok(());
+            };
             let driver = device.driver();
             let function = driver.load(kernel)?;
             // SAFETY: the ticket is last, and the accesses keep the arguments' memory alive and ordered.

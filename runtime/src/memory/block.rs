@@ -28,7 +28,14 @@ pub struct Allocation {
 impl Allocation {
     pub fn new(device: Device, place: Place, address: usize, capacity: usize) -> Arc<Self> {
         let history = SpinLock::new(History::default());
-        Arc::new_cyclic(|this| Self { device, place, address, capacity, history, this: this.clone() })
+        Arc::new_cyclic(|this| Self {
+            device,
+            place,
+            address,
+            capacity,
+            history,
+            this: this.clone(),
+        })
     }
 
     fn pool(&self) -> &'static Pool {
@@ -46,21 +53,41 @@ pub struct Block {
 impl Block {
     /// The size of `len` elements.
     pub fn bytes_of<T>(len: usize) -> Result<usize> {
-        const { assert!(size_of::<T>() > 0 && align_of::<T>() <= 256, "this type cannot be a buffer's element") };
+        const {
+            assert!(
+                size_of::<T>() > 0 && align_of::<T>() <= 256,
+                "this type cannot be a buffer's element"
+            )
+        };
         let bytes = len.checked_mul(size_of::<T>()).filter(|&bytes| bytes < 1 << 56);
-        bytes.ok_or_else(|| Error::invalid(format_args!("{len} elements of {} bytes fit in no memory", size_of::<T>())))
+        bytes.ok_or_else(|| {
+            Error::invalid(format_args!(
+                "{len} elements of {} bytes fit in no memory",
+                size_of::<T>()
+            ))
+        })
     }
 
     /// Device memory with unspecified contents, in the order of `stream`.
     #[inline]
     pub fn on_stream(stream: &StreamState, bytes: usize) -> Result<Self> {
         let device = stream.device();
-        Ok(Self { allocation: ManuallyDrop::new(device.state().memory.take(device, Some(stream), bytes)?), bytes })
+        Ok(Self {
+            allocation: ManuallyDrop::new(device.state().memory.take(
+                device,
+                Some(stream),
+                bytes,
+            )?),
+            bytes,
+        })
     }
 
     /// Pinned memory with unspecified contents, which the host may use at once.
     pub fn pinned(device: Device, bytes: usize) -> Result<Self> {
-        Ok(Self { allocation: ManuallyDrop::new(device.state().pinned.take(device, None, bytes)?), bytes })
+        Ok(Self {
+            allocation: ManuallyDrop::new(device.state().pinned.take(device, None, bytes)?),
+            bytes,
+        })
     }
 
     #[inline]
@@ -78,7 +105,11 @@ impl Block {
     }
 
     pub fn access(&self, mode: Mode) -> Access<'_> {
-        Access { allocation: &self.allocation, region: Region::contiguous(self.address(), self.bytes), mode }
+        Access {
+            allocation: &self.allocation,
+            region: Region::contiguous(self.address(), self.bytes),
+            mode,
+        }
     }
 }
 

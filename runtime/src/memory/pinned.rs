@@ -22,7 +22,11 @@ impl<T: Plain> PinnedBuffer<T> {
     /// A buffer with unspecified elements, for the current stream's back end.
     pub fn for_overwrite(len: usize) -> Result<Self> {
         let device = current::with_stream("PinnedBuffer", |stream| Ok(stream.device()))?;
-        Ok(Self { block: Block::pinned(device, Block::bytes_of::<T>(len)?)?, len, elements: PhantomData })
+        Ok(Self {
+            block: Block::pinned(device, Block::bytes_of::<T>(len)?)?,
+            len,
+            elements: PhantomData,
+        })
     }
 
     /// A buffer of zeros.

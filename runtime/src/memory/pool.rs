@@ -104,12 +104,20 @@ impl Pool {
 
     /// Whether the allocation's owner has dropped it.
     pub fn has(&self, allocation: &Arc<Allocation>) -> bool {
-        self.state.lock().bin(class(allocation.capacity).0).iter().any(|it| Arc::ptr_eq(it, allocation))
+        self.state
+            .lock()
+            .bin(class(allocation.capacity).0)
+            .iter()
+            .any(|it| Arc::ptr_eq(it, allocation))
     }
 
     /// The most recently dropped allocation for `bytes` that is `suitable`.
     #[inline]
-    pub fn take_if(&self, bytes: usize, suitable: impl FnMut(&Arc<Allocation>) -> bool) -> Option<Arc<Allocation>> {
+    pub fn take_if(
+        &self,
+        bytes: usize,
+        suitable: impl FnMut(&Arc<Allocation>) -> bool,
+    ) -> Option<Arc<Allocation>> {
         if !self.reuse {
             return None;
         }
@@ -122,27 +130,43 @@ impl Pool {
 
     #[inline]
     fn take_free(&self, queue: Option<&Queue>, bytes: usize) -> Option<Arc<Allocation>> {
-        self.take_if(bytes, |it| is_unheld(it) && it.history.lock().hand_over(Region::contiguous(it.address, bytes), queue))
+        self.take_if(bytes, |it| {
+            is_unheld(it)
+                && it.history.lock().hand_over(Region::contiguous(it.address, bytes), queue)
+        })
     }
 
     /// Memory that `stream` may use next, or without one that the host may use now.
     #[inline]
-    pub fn take(&self, device: Device, stream: Option<&StreamState>, bytes: usize) -> Result<Arc<Allocation>> {
+    pub fn take(
+        &self,
+        device: Device,
+        stream: Option<&StreamState>,
+        bytes: usize,
+    ) -> Result<Arc<Allocation>> {
         match stream {
             Some(stream) if stream.in_foreign_capture() => self.take_new(device, None, bytes),
-            Some(_) if graph::is_capturing(device) => graph::allocate(device, bytes, || self.take_for(device, None, bytes)),
+            Some(_) if graph::is_capturing(device) => {
+                graph::allocate(device, bytes, || self.take_for(device, None, bytes))
+            }
             _ => self.take_for(device, stream, bytes),
         }
     }
 
     #[inline]
-    fn take_for(&self, device: Device, stream: Option<&StreamState>, bytes: usize) -> Result<Arc<Allocation>> {
+    fn take_for(
+        &self,
+        device: Device,
+        stream: Option<&StreamState>,
+        bytes: usize,
+    ) -> Result<Arc<Allocation>> {
         let queue = stream.map(|stream| &*stream.queue);
         match self.take_free(queue, bytes) {
             Some(allocation) => Ok(allocation),
             None => {
                 self.poll_oldest(bytes)?;
-                self.take_free(queue, bytes).map_or_else(|| self.take_new(device, stream, bytes), Ok)
+                self.take_free(queue, bytes)
+                    .map_or_else(|| self.take_new(device, stream, bytes), Ok)
             }
         }
     }
@@ -153,16 +177,26 @@ impl Pool {
         let (oldest, busy): (Vec<_>, _) = {
             let mut state = self.state.lock();
             let unheld = state.bin(class).iter().filter(|it| is_unheld(it));
-            (unheld.clone().take(POLLED).map(|it| it.history.lock().pending()).collect(), unheld.count())
+            (
+                unheld.clone().take(POLLED).map(|it| it.history.lock().pending()).collect(),
+                unheld.count(),
+            )
         };
         if self.pinned && busy >= 2 && busy * capacity >= PINNED_IN_FLIGHT {
-            return oldest[0].iter().try_for_each(|point| point.queue().synchronize(point.sequence));
+            return oldest[0]
+                .iter()
+                .try_for_each(|point| point.queue().synchronize(point.sequence));
         }
         oldest.iter().flatten().try_for_each(|point| point.queue().poll(point.sequence).map(drop))
     }
 
     #[cold]
-    fn take_new(&self, device: Device, stream: Option<&StreamState>, bytes: usize) -> Result<Arc<Allocation>> {
+    fn take_new(
+        &self,
+        device: Device,
+        stream: Option<&StreamState>,
+        bytes: usize,
+    ) -> Result<Arc<Allocation>> {
         let capacity = if self.reuse { class(bytes).1 } else { bytes.max(1) };
         let MemoryStats { reserved, peak, .. } = self.stats();
         if !self.reuse || reserved > 2 * peak + SLACK {
@@ -175,7 +209,12 @@ impl Pool {
         }
         let address = address.ok_or_else(|| self.exhausted(device, bytes))?;
         self.state.lock().count_in_use(capacity);
-        let allocation = Allocation::new(device, if self.pinned { Place::Pinned } else { Place::Device }, address, capacity);
+        let allocation = Allocation::new(
+            device,
+            if self.pinned { Place::Pinned } else { Place::Device },
+            address,
+            capacity,
+        );
         if let Some(stream) = stream {
             allocation.history.lock().start(Region::contiguous(address, bytes), stream.position());
         }
@@ -183,7 +222,12 @@ impl Pool {
     }
 
     /// Takes memory from the back end, within the limit.
-    fn reserve(&self, device: Device, stream: Option<&StreamState>, bytes: usize) -> Result<Option<usize>> {
+    fn reserve(
+        &self,
+        device: Device,
+        stream: Option<&StreamState>,
+        bytes: usize,
+    ) -> Result<Option<usize>> {
         {
             let mut state = self.state.lock();
             if state.stats.reserved + bytes > state.limit {
@@ -194,12 +238,19 @@ impl Pool {
         let mut address = None;
         let mut allocate = |on| {
             let driver = device.driver();
-            address = if self.pinned { driver.allocate_pinned(bytes) } else { driver.allocate(on, bytes) }?;
+            address = if self.pinned {
+                driver.allocate_pinned(bytes)
+            } else {
+                driver.allocate(on, bytes)
+            }?;
             Ok(())
         };
         let result = match stream {
             Some(stream) => {
-                let operation = Operation { marked: stream.adoption.is_some(), ..Operation::new("Buffer", &mut []) };
+                let operation = Operation {
+                    marked: stream.adoption.is_some(),
+                    ..Operation::new("Buffer", &mut [])
+                };
                 stream.submit(operation, |raw, _| allocate(Some(raw)))
             }
             None => allocate(None),
@@ -213,7 +264,8 @@ impl Pool {
     fn exhausted(&self, device: Device, bytes: usize) -> Error {
         let (MemoryStats { in_use, reserved, .. }, limit) = (self.stats(), self.state.lock().limit);
         let kind = if self.pinned { "pinned memory" } else { "memory" };
-        let limit = if limit == usize::MAX { String::new() } else { format!(", under a limit of {limit}") };
+        let limit =
+            if limit == usize::MAX { String::new() } else { format!(", under a limit of {limit}") };
         let message = format!(
             "{device} is out of {kind}: {bytes} bytes were asked for, with {in_use} in buffers and {} \
              held by graphs{limit}",
@@ -226,7 +278,13 @@ impl Pool {
     pub fn release(&self, device: Device, wait: bool) -> Result<()> {
         let pending: Vec<_> = {
             let state = self.state.lock();
-            state.bins.iter().flatten().filter(|it| is_unheld(it)).flat_map(|it| it.history.lock().pending()).collect()
+            state
+                .bins
+                .iter()
+                .flatten()
+                .filter(|it| is_unheld(it))
+                .flat_map(|it| it.history.lock().pending())
+                .collect()
         };
         for point in pending {
             let (queue, sequence) = (point.queue(), point.sequence);
@@ -235,7 +293,8 @@ impl Pool {
         let mut idle = Vec::new();
         let mut state = self.state.lock();
         for bin in &mut state.bins {
-            let is_idle = |it: &Arc<Allocation>| is_unheld(it) && it.history.lock().pending().is_empty();
+            let is_idle =
+                |it: &Arc<Allocation>| is_unheld(it) && it.history.lock().pending().is_empty();
             let (done, busy): (VecDeque<_>, _) = bin.drain(..).partition(is_idle);
             *bin = busy;
             idle.extend(done);
@@ -260,7 +319,10 @@ mod tests {
         for _ in 0..100_000 {
             let bytes = random.usize(..1 << 50) >> random.u32(..50);
             let (index, size) = class(bytes);
-            assert!(size >= bytes && size <= (bytes + bytes / 16).max(SMALLEST), "{bytes} gets {size}");
+            assert!(
+                size >= bytes && size <= (bytes + bytes / 16).max(SMALLEST),
+                "{bytes} gets {size}"
+            );
             assert_eq!(class(size), (index, size));
             assert_eq!(class(size + 1).0, index + 1);
         }

@@ -30,9 +30,13 @@ impl<T: Plain> DeviceSlice<T> {
     pub fn rows(&self, width: usize) -> Result<RowsView<'_, T>> {
         super::Block::bytes_of::<T>(width)?;
         if !self.len().is_multiple_of(width) {
-            return Err(Error::invalid(format_args!("{} elements are not whole rows of {width}", self.len())));
+            return Err(Error::invalid(format_args!(
+                "{} elements are not whole rows of {width}",
+                self.len()
+            )));
         }
-        let (allocation, address, height) = (self.allocation(), self.address(), self.len() / width.max(1));
+        let (allocation, address, height) =
+            (self.allocation(), self.address(), self.len() / width.max(1));
         Ok(RowsView { allocation, address, height, width, stride: width, elements: PhantomData })
     }
 
@@ -56,12 +60,21 @@ impl<'a, T: Plain> RowsView<'a, T> {
     /// Some of the columns of every row.
     pub fn columns(self, range: impl RangeBounds<usize>) -> Result<Self> {
         let range = within(range, self.width, "columns")?;
-        Ok(Self { address: self.address + range.start * size_of::<T>(), width: range.len(), ..self })
+        Ok(Self {
+            address: self.address + range.start * size_of::<T>(),
+            width: range.len(),
+            ..self
+        })
     }
 
     #[inline]
     pub(crate) fn access(&self, mode: Mode) -> Access<'a> {
-        let region = Region::rows(self.address, self.width * size_of::<T>(), self.stride_bytes(), self.height);
+        let region = Region::rows(
+            self.address,
+            self.width * size_of::<T>(),
+            self.stride_bytes(),
+            self.height,
+        );
         Access { allocation: self.allocation, region, mode }
     }
 
@@ -71,7 +84,12 @@ impl<'a, T: Plain> RowsView<'a, T> {
 
     #[inline]
     pub(crate) fn raw(&self) -> RawMatrix<T> {
-        RawMatrix { first: self.address as *mut T, height: self.height, width: self.width, stride: self.stride }
+        RawMatrix {
+            first: self.address as *mut T,
+            height: self.height,
+            width: self.width,
+            stride: self.stride,
+        }
     }
 }
 
@@ -102,11 +120,14 @@ impl<'a, T: Plain> RowsViewMut<'a, T> {
         let (name, target) = ("copy_from", self.0);
         let [to, from] = [&target, &source].map(|rows| (rows.height, rows.width));
         if to != from {
-            return Err(Error::invalid(format_args!("`{name}` was asked to copy rows of shape {from:?} into {to:?}")));
+            return Err(Error::invalid(format_args!(
+                "`{name}` was asked to copy rows of shape {from:?} into {to:?}"
+            )));
         }
         let [to, from] = [&target, &source].map(|rows| (rows.address, rows.stride_bytes()));
         let accesses = &mut [target.access(Mode::Overwrite), source.access(Mode::Read)];
-        let transfer = Transfer { to, from, width: target.width * size_of::<T>(), rows: target.height };
+        let transfer =
+            Transfer { to, from, width: target.width * size_of::<T>(), rows: target.height };
         transfer::copy(Operation { marked: true, ..Operation::new(name, accesses) }, transfer)
     }
 

@@ -42,7 +42,11 @@ impl<T> Held<T> {
 }
 
 /// The indices of `range` among `len` things, or an error that calls them `things`.
-pub(super) fn within(range: impl RangeBounds<usize>, len: usize, things: &str) -> Result<Range<usize>> {
+pub(super) fn within(
+    range: impl RangeBounds<usize>,
+    len: usize,
+    things: &str,
+) -> Result<Range<usize>> {
     let start = match range.start_bound() {
         Bound::Included(&start) => start,
         Bound::Excluded(&before) => before.saturating_add(1),
@@ -54,7 +58,9 @@ pub(super) fn within(range: impl RangeBounds<usize>, len: usize, things: &str) -
         Bound::Unbounded => len,
     };
     if start > end || end > len {
-        return Err(Error::invalid(format_args!("the range {start}..{end} is not within {len} {things}")));
+        return Err(Error::invalid(format_args!(
+            "the range {start}..{end} is not within {len} {things}"
+        )));
     }
     Ok(start..end)
 }
@@ -115,7 +121,9 @@ impl<T: Plain> DeviceSlice<T> {
         let size = super::Block::bytes_of::<U>(1)?;
         if !self.address.is_multiple_of(align_of::<U>()) || !self.bytes().is_multiple_of(size) {
             let (bytes, address, name) = (self.bytes(), self.address, std::any::type_name::<U>());
-            return Err(Error::invalid(format_args!("{bytes} bytes at {address:#x} are not whole, aligned `{name}`s")));
+            return Err(Error::invalid(format_args!(
+                "{bytes} bytes at {address:#x} are not whole, aligned `{name}`s"
+            )));
         }
         // SAFETY: the same bytes, aligned; the callers tie the result to a borrow of `self`.
         Ok(unsafe { Held::new(self.allocation(), self.address, self.bytes() / size) })
@@ -125,7 +133,9 @@ impl<T: Plain> DeviceSlice<T> {
     pub(super) fn part(&self, range: Range<usize>) -> Held<T> {
         assert!(range.start <= range.end && range.end <= self.len);
         // SAFETY: in bounds, as just checked.
-        unsafe { Held::new(self.allocation(), self.address + range.start * size_of::<T>(), range.len()) }
+        unsafe {
+            Held::new(self.allocation(), self.address + range.start * size_of::<T>(), range.len())
+        }
     }
 
     #[inline]
@@ -141,7 +151,11 @@ impl<T: Plain> DeviceSlice<T> {
 
     #[inline]
     pub(crate) fn access(&self, mode: Mode) -> Access<'_> {
-        Access { allocation: self.allocation(), region: Region::contiguous(self.address, self.bytes()), mode }
+        Access {
+            allocation: self.allocation(),
+            region: Region::contiguous(self.address, self.bytes()),
+            mode,
+        }
     }
 
     #[inline]

@@ -11,7 +11,9 @@ const STAGING_BYTES: usize = 16 << 20;
 
 pub(super) fn same_length(name: &str, to: usize, from: usize) -> Result<()> {
     if to != from {
-        return Err(Error::invalid(format_args!("`{name}` was asked to copy {from} elements into {to}")));
+        return Err(Error::invalid(format_args!(
+            "`{name}` was asked to copy {from} elements into {to}"
+        )));
     }
     Ok(())
 }
@@ -33,14 +35,16 @@ impl<T: Plain> DeviceSlice<T> {
     /// Sets every element to `value`.
     pub fn fill(&mut self, value: T) -> Result<()> {
         // SAFETY: a `Plain` value has no padding.
-        let bytes = unsafe { std::slice::from_raw_parts((&raw const value).cast::<u8>(), size_of::<T>()) };
+        let bytes =
+            unsafe { std::slice::from_raw_parts((&raw const value).cast::<u8>(), size_of::<T>()) };
         current::with_stream("fill", |stream| {
             if self.is_empty() {
                 return Ok(());
             }
             let (driver, unit) = (stream.device().driver(), align_of::<T>().min(4));
             // SAFETY: the access keeps the elements alive and ordered.
-            let issue = |raw, _| unsafe { fill(driver, raw, (self.address(), self.bytes()), bytes, unit) };
+            let issue =
+                |raw, _| unsafe { fill(driver, raw, (self.address(), self.bytes()), bytes, unit) };
             stream.submit(Operation::new("fill", &mut [self.access(Mode::Overwrite)]), issue)
         })
     }
@@ -80,12 +84,15 @@ impl<T: Plain> DeviceSlice<T> {
         current::with_stream("upload", |_| Ok(()))?;
         let pieces = elements.chunks(Self::STAGED);
         for (piece, start) in pieces.zip((0..).step_by(Self::STAGED)) {
-            ViewMut::new(self.part(start..start + piece.len())).upload_as("upload", &PinnedBuffer::from_slice(piece)?)?;
+            ViewMut::new(self.part(start..start + piece.len()))
+                .upload_as("upload", &PinnedBuffer::from_slice(piece)?)?;
         }
         // One write of the whole supersedes what the pieces could not: an earlier, poisoned one.
         if elements.len() > Self::STAGED {
             let accesses = &mut [self.access(Mode::Overwrite)];
-            current::with_stream("upload", |stream| stream.submit(Operation::with_host("upload", accesses), |_, _| Ok(())))?;
+            current::with_stream("upload", |stream| {
+                stream.submit(Operation::with_host("upload", accesses), |_, _| Ok(()))
+            })?;
         }
         Ok(())
     }
@@ -98,7 +105,10 @@ impl<T: Plain> DeviceSlice<T> {
     fn upload_as(&mut self, name: &str, source: &PinnedBuffer<T>) -> Result<()> {
         same_length(name, self.len(), source.len())?;
         let accesses = &mut [self.access(Mode::Overwrite), source.access(Mode::Read)];
-        copy(Operation::with_host(name, accesses), Transfer::contiguous(self.address(), source.address(), self.bytes()))
+        copy(
+            Operation::with_host(name, accesses),
+            Transfer::contiguous(self.address(), source.address(), self.bytes()),
+        )
     }
 
     /// Queues a copy to pinned memory, and returns at once.
@@ -109,7 +119,10 @@ impl<T: Plain> DeviceSlice<T> {
     fn download_as(&self, name: &str, target: &mut PinnedBuffer<T>) -> Result<()> {
         same_length(name, target.len(), self.len())?;
         let accesses = &mut [target.access(Mode::Overwrite), self.access(Mode::Read)];
-        copy(Operation::with_host(name, accesses), Transfer::contiguous(target.address(), self.address(), self.bytes()))
+        copy(
+            Operation::with_host(name, accesses),
+            Transfer::contiguous(target.address(), self.address(), self.bytes()),
+        )
     }
 
     /// Copies the elements to the host and waits for them. It is an error, and `target` is left as
@@ -132,7 +145,8 @@ impl<T: Plain> DeviceSlice<T> {
     fn download_pieces(&self, name: &str, mut take: impl FnMut(&[T])) -> Result<()> {
         // Reading all of it first makes the first piece show a fault behind any.
         current::with_stream(name, |stream| match self.len() > Self::STAGED {
-            true => stream.submit(Operation::with_host(name, &mut [self.access(Mode::Read)]), |_, _| Ok(())),
+            true => stream
+                .submit(Operation::with_host(name, &mut [self.access(Mode::Read)]), |_, _| Ok(())),
             false => Ok(()),
         })?;
         let mut previous: Option<PinnedBuffer<T>> = None;
@@ -188,7 +202,10 @@ unsafe fn fill(
         }
         let mut done = value.len();
         while done < bytes {
-            driver.copy(stream, Transfer::contiguous(address + done, address, done.min(bytes - done)))?;
+            driver.copy(
+                stream,
+                Transfer::contiguous(address + done, address, done.min(bytes - done)),
+            )?;
             done *= 2;
         }
     }

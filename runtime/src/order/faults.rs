@@ -31,7 +31,10 @@ impl FaultSlots {
     /// The panic that has ended this device's context, if one has.
     #[inline]
     pub fn check_trap(&self) -> Result<()> {
-        self.trap.get().and_then(|slot| slot.record().read()).map_or(Ok(()), |site| Err(site.into()))
+        self.trap
+            .get()
+            .and_then(|slot| slot.record().read())
+            .map_or(Ok(()), |site| Err(site.into()))
     }
 }
 
@@ -63,9 +66,14 @@ impl FaultSlot {
         if let Some(address) = lock(free).pop() {
             return Ok(address);
         }
-        let first = device.driver().allocate_pinned(RECORDS_PER_ALLOCATION * size_of::<FaultRecord>())?;
-        let first = first.ok_or_else(|| Error::new(ErrorKind::OutOfMemory, "no pinned memory is left for a stream"))?;
-        lock(free).extend((1..RECORDS_PER_ALLOCATION).map(|index| first + index * size_of::<FaultRecord>()));
+        let first =
+            device.driver().allocate_pinned(RECORDS_PER_ALLOCATION * size_of::<FaultRecord>())?;
+        let first = first.ok_or_else(|| {
+            Error::new(ErrorKind::OutOfMemory, "no pinned memory is left for a stream")
+        })?;
+        lock(free).extend(
+            (1..RECORDS_PER_ALLOCATION).map(|index| first + index * size_of::<FaultRecord>()),
+        );
         Ok(first)
     }
 
@@ -90,7 +98,8 @@ impl FaultSlot {
         retired.push_back((self.clone(), queue.clone(), sequence));
         // Two for each one added keeps the list short; one that is stalled goes to the back.
         for _ in 0..2.min(retired.len()) {
-            let oldest = retired.pop_front().filter(|(_, queue, sequence)| !queue.poll_marks(*sequence));
+            let oldest =
+                retired.pop_front().filter(|(_, queue, sequence)| !queue.poll_marks(*sequence));
             retired.extend(oldest);
         }
     }

@@ -65,10 +65,16 @@ impl History {
 
     /// Adds an access that follows all the uses it conflicts with, and drops those it stands for.
     #[inline]
-    pub fn record(&mut self, (region, mode): (&Region, Mode), lineage: &Arc<Lineage>, sequence: u64) {
+    pub fn record(
+        &mut self,
+        (region, mode): (&Region, Mode),
+        lineage: &Arc<Lineage>,
+        sequence: u64,
+    ) {
         let kind = if mode == Mode::Read { Kind::Read } else { Kind::Write };
         let superseded = |earlier: &Use| {
-            let same_reader = || earlier.kind == Kind::Read && earlier.point.queue().id == lineage.run.queue.id;
+            let same_reader =
+                || earlier.kind == Kind::Read && earlier.point.queue().id == lineage.run.queue.id;
             region.covers(&earlier.region) && (kind == Kind::Write || same_reader())
         };
         // Updating in place keeps a loop on one stream from touching any reference count.
@@ -79,7 +85,8 @@ impl History {
             }
             let reusable = !updated && Arc::ptr_eq(&earlier.point.lineage, lineage);
             if reusable {
-                (earlier.point.sequence, earlier.region, earlier.kind, updated) = (sequence, *region, kind, true);
+                (earlier.point.sequence, earlier.region, earlier.kind, updated) =
+                    (sequence, *region, kind, true);
             }
             reusable
         });
@@ -87,7 +94,11 @@ impl History {
             if self.uses.len() >= MANY_USES && self.uses.len().is_multiple_of(MANY_USES) {
                 self.shorten();
             }
-            self.uses.push(Use { point: Point { lineage: lineage.clone(), sequence }, region: *region, kind });
+            self.uses.push(Use {
+                point: Point { lineage: lineage.clone(), sequence },
+                region: *region,
+                kind,
+            });
         }
     }
 
@@ -97,7 +108,9 @@ impl History {
         self.uses.retain(|it| !(it.point.queue().poll_marks(it.point.sequence) && it.is_settled()));
         let newest = self.uses.split_off(self.uses.len().saturating_sub(MANY_USES / 3));
         for next in std::mem::take(&mut self.uses) {
-            let alike = |it: &&mut Use| it.kind == next.kind && Arc::ptr_eq(&it.point.lineage.run, &next.point.lineage.run);
+            let alike = |it: &&mut Use| {
+                it.kind == next.kind && Arc::ptr_eq(&it.point.lineage.run, &next.point.lineage.run)
+            };
             match self.uses.iter_mut().find(alike) {
                 Some(merged) => {
                     merged.region = merged.region.hull(&next.region);
@@ -138,11 +151,19 @@ impl History {
 
     /// Stops the data in the allocation from passing on any fault.
     pub fn forgive(&mut self) {
-        self.uses.iter_mut().filter(|it| it.kind == Kind::Write).for_each(|it| it.kind = Kind::Stale);
+        self.uses
+            .iter_mut()
+            .filter(|it| it.kind == Kind::Write)
+            .for_each(|it| it.kind = Kind::Stale);
     }
 
     /// The uses that are not known to be done.
     pub fn pending(&self) -> Vec<Point> {
-        self.uses.iter().map(|it| &it.point).filter(|point| !point.has_completed()).cloned().collect()
+        self.uses
+            .iter()
+            .map(|it| &it.point)
+            .filter(|point| !point.has_completed())
+            .cloned()
+            .collect()
     }
 }

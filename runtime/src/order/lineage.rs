@@ -25,7 +25,10 @@ pub struct Run {
 impl Run {
     #[inline]
     pub fn ticket(&self, sequence: u64) -> Ticket {
-        Ticket { record: self.slot.record(), sequence: sequence | if self.slot.traps { Ticket::TRAP } else { 0 } }
+        Ticket {
+            record: self.slot.record(),
+            sequence: sequence | if self.slot.traps { Ticket::TRAP } else { 0 },
+        }
     }
 
     #[inline]
@@ -43,7 +46,8 @@ impl Run {
     }
 
     fn is_clean(&self, sequence: u64) -> bool {
-        self.queue.has_completed(sequence) && self.slot.record().read().is_none_or(|site| site.sequence > sequence)
+        self.queue.has_completed(sequence)
+            && self.slot.record().read().is_none_or(|site| site.sequence > sequence)
     }
 }
 
@@ -66,7 +70,8 @@ impl Lineage {
 
     #[inline]
     fn has(&self, run: &Run, sequence: u64) -> bool {
-        self.run.is(run) || self.sources.iter().any(|(source, up_to)| source.is(run) && *up_to >= sequence)
+        self.run.is(run)
+            || self.sources.iter().any(|(source, up_to)| source.is(run) && *up_to >= sequence)
     }
 
     /// Whether a fault behind `point` would show in this lineage too.
@@ -95,8 +100,14 @@ impl Lineage {
     /// The run of a graph's replays on this stream.
     pub fn run_for(&self, slot: &Arc<FaultSlot>) -> Arc<Run> {
         let queue = &self.run.queue;
-        let known = self.sources.iter().find(|(run, _)| Arc::ptr_eq(&run.slot, slot) && Arc::ptr_eq(&run.queue, queue));
-        known.map_or_else(|| Arc::new(Run { queue: queue.clone(), slot: slot.clone() }), |(run, _)| run.clone())
+        let known = self
+            .sources
+            .iter()
+            .find(|(run, _)| Arc::ptr_eq(&run.slot, slot) && Arc::ptr_eq(&run.queue, queue));
+        known.map_or_else(
+            || Arc::new(Run { queue: queue.clone(), slot: slot.clone() }),
+            |(run, _)| run.clone(),
+        )
     }
 }
 

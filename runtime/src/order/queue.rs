@@ -106,7 +106,10 @@ impl Queue {
             self.query(marks, halfway)?;
         }
         self.retire(marks);
-        let event = marks.spare.pop().map_or_else(|| OwnedEvent::new(self.device, false).map(Arc::new), Ok)?;
+        let event = marks
+            .spare
+            .pop()
+            .map_or_else(|| OwnedEvent::new(self.device, false).map(Arc::new), Ok)?;
         self.device.driver().record(event.raw, self.raw)?;
         marks.pending.push_back((sequence, event.clone()));
         self.marked.store(sequence, Relaxed);
@@ -114,7 +117,9 @@ impl Queue {
     }
 
     fn retire(&self, marks: &mut Marks) {
-        while let Some((_, event)) = marks.pending.pop_front_if(|(sequence, _)| self.has_completed(*sequence)) {
+        while let Some((_, event)) =
+            marks.pending.pop_front_if(|(sequence, _)| self.has_completed(*sequence))
+        {
             // One that somebody still holds must not be recorded again.
             if Arc::strong_count(&event) == 1 && marks.spare.len() < PENDING_MARKS {
                 marks.spare.push(event);
@@ -150,7 +155,9 @@ impl Queue {
             return Ok(Some(mark.clone()));
         }
         if !self.owned {
-            return Err(Error::invalid("work on an adopted stream cannot be waited for from outside its scope"));
+            return Err(Error::invalid(
+                "work on an adopted stream cannot be waited for from outside its scope",
+            ));
         }
         let submitted = self.submitted();
         Ok(Some((submitted, self.record_into(&mut marks, submitted)?)))
@@ -159,7 +166,8 @@ impl Queue {
     /// Whether the operation is done, by the events that there are already.
     pub fn poll_marks(&self, sequence: u64) -> bool {
         // A failed query means only that it is not known; whoever waits gets the error.
-        self.has_completed(sequence) || self.query(&lock(&self.marks), sequence).is_ok() && self.has_completed(sequence)
+        self.has_completed(sequence)
+            || self.query(&lock(&self.marks), sequence).is_ok() && self.has_completed(sequence)
     }
 
     /// Whether the operation is done.

@@ -39,7 +39,11 @@ impl Region {
     /// True only if every byte of `other` is in `self`.
     #[inline]
     pub fn covers(&self, other: &Self) -> bool {
-        if self.stride == 0 { self.start <= other.start && other.end <= self.end } else { self == other }
+        if self.stride == 0 {
+            self.start <= other.start && other.end <= self.end
+        } else {
+            self == other
+        }
     }
 
     /// Whether they share a byte. For two different strides it may say so when they do not.
@@ -53,7 +57,8 @@ impl Region {
             return true;
         }
         // Where the other's runs start, counted from the start of one of these rows.
-        let offset = (run.start % rows.stride + rows.stride - rows.start % rows.stride) % rows.stride;
+        let offset =
+            (run.start % rows.stride + rows.stride - rows.start % rows.stride) % rows.stride;
         offset < rows.width || offset + run.width > rows.stride
     }
 }
@@ -67,7 +72,8 @@ mod tests {
     fn random(random: &mut fastrand::Rng) -> (Region, BTreeSet<usize>) {
         let (start, stride, rows) = (random.usize(..40), random.usize(1..9), random.usize(1..6));
         let width = random.usize(1..=stride);
-        let bytes = (0..rows).flat_map(|row| (0..width).map(move |byte| start + row * stride + byte));
+        let bytes =
+            (0..rows).flat_map(|row| (0..width).map(move |byte| start + row * stride + byte));
         (Region::rows(start, width, stride, rows), bytes.collect())
     }
 

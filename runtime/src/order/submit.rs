@@ -55,7 +55,15 @@ pub struct Operation<'a, 'b> {
 impl<'a, 'b> Operation<'a, 'b> {
     #[inline]
     pub fn new(name: &'a str, accesses: &'a mut [Access<'b>]) -> Self {
-        Self { name, accesses, marked: false, reads_peers: false, capturable: true, after: None, replays: None }
+        Self {
+            name,
+            accesses,
+            marked: false,
+            reads_peers: false,
+            capturable: true,
+            after: None,
+            replays: None,
+        }
     }
 
     /// One that involves the host, so that a graph cannot hold it.
@@ -163,7 +171,8 @@ impl StreamState {
         for Access { allocation, mode, .. } in &*operation.accesses {
             borrows |= matches!(allocation.place, Place::Borrowed(_));
             let reachable = || {
-                let anywhere = matches!(allocation.place, Place::Pinned) || operation.reads_peers && *mode == Mode::Read;
+                let anywhere = matches!(allocation.place, Place::Pinned)
+                    || operation.reads_peers && *mode == Mode::Read;
                 anywhere && allocation.device.state().kind == device.state().kind
             };
             if allocation.device != device && !reachable() {
@@ -191,7 +200,12 @@ impl StreamState {
     }
 
     /// Makes the stream follow all that the operation conflicts with, and enters it in the histories.
-    fn enter(&self, head: &mut Head, operation: &mut Operation<'_, '_>, sequence: u64) -> Result<()> {
+    fn enter(
+        &self,
+        head: &mut Head,
+        operation: &mut Operation<'_, '_>,
+        sequence: u64,
+    ) -> Result<()> {
         if let Some(point) = operation.after {
             self.follow(head, point, true)?;
         }
@@ -211,8 +225,12 @@ impl StreamState {
             for group in tracked() {
                 let mut history = group[0].allocation.history.lock();
                 for Access { region, mode, .. } in group {
-                    let met = |point: &Point, takes_data: bool| head.follows(point) && (!takes_data || head.lineage.includes(point));
-                    if let Some((point, takes_data)) = history.unmet((region, *mode), Some(&head.lineage), met) {
+                    let met = |point: &Point, takes_data: bool| {
+                        head.follows(point) && (!takes_data || head.lineage.includes(point))
+                    };
+                    if let Some((point, takes_data)) =
+                        history.unmet((region, *mode), Some(&head.lineage), met)
+                    {
                         drop((history, locked));
                         self.follow(head, &point, takes_data)?;
                         continue 'retry;
@@ -222,7 +240,9 @@ impl StreamState {
             }
             // Work that a framework captures does not run now, and we never see it run.
             for (group, history) in tracked().zip(&mut locked).filter(|_| !captured) {
-                group.iter().for_each(|it| history.record((&it.region, it.mode), &head.lineage, sequence));
+                group
+                    .iter()
+                    .for_each(|it| history.record((&it.region, it.mode), &head.lineage, sequence));
             }
             break;
         }

@@ -61,7 +61,8 @@ impl Stack {
     }
 
     fn push(&mut self, id: EntryId, target: Target) {
-        let displaced = if fork::happened() { RawContext(0) } else { target.device.driver().activate() };
+        let displaced =
+            if fork::happened() { RawContext(0) } else { target.device.driver().activate() };
         self.entries.push(Entry { id, target, displaced });
     }
 
@@ -87,7 +88,9 @@ fn change<R>(edit: impl FnOnce(&mut Stack) -> R) -> Option<R> {
         let mut stack = stack.borrow_mut();
         let before = stack.stream().filter(|stream| stream.queue.has_new_work()).cloned();
         let result = edit(&mut stack);
-        if let Some(before) = before.filter(|it| stack.stream().is_none_or(|now| !Arc::ptr_eq(it, now))) {
+        if let Some(before) =
+            before.filter(|it| stack.stream().is_none_or(|now| !Arc::ptr_eq(it, now)))
+        {
             before.queue.mark_new_work();
         }
         result
@@ -128,13 +131,18 @@ impl Suspended {
     pub fn resume(self) {
         // A future that holds a guard is not `Send`; on another thread these were leaked guards.
         if !self.0.is_empty() && self.1 == thread_number() {
-            change(|stack| self.0.into_iter().rev().for_each(|(id, target)| stack.push(id, target)));
+            change(|stack| {
+                self.0.into_iter().rev().for_each(|(id, target)| stack.push(id, target))
+            });
         }
     }
 }
 
 pub fn device() -> Option<Device> {
-    STACK.try_with(|stack| stack.borrow().entries.last().map(|entry| entry.target.device)).ok().flatten()
+    STACK
+        .try_with(|stack| stack.borrow().entries.last().map(|entry| entry.target.device))
+        .ok()
+        .flatten()
 }
 
 pub fn newest_stream(wanted: impl Fn(Device) -> bool) -> Option<Arc<StreamState>> {
@@ -143,7 +151,10 @@ pub fn newest_stream(wanted: impl Fn(Device) -> bool) -> Option<Arc<StreamState>
 
 /// Calls `operation` with the current stream. It must not enter or leave a guard.
 #[inline]
-pub fn with_stream<R>(name: &str, operation: impl FnOnce(&Arc<StreamState>) -> Result<R>) -> Result<R> {
+pub fn with_stream<R>(
+    name: &str,
+    operation: impl FnOnce(&Arc<StreamState>) -> Result<R>,
+) -> Result<R> {
     fork::check()?;
     foreign::check_not_lending(name)?;
     let result = STACK.try_with(|stack| match stack.borrow().stream() {
@@ -151,7 +162,10 @@ pub fn with_stream<R>(name: &str, operation: impl FnOnce(&Arc<StreamState>) -> R
         None => Err(no_stream(name)),
     });
     result.unwrap_or_else(|_| {
-        Err(Error::new(ErrorKind::ThreadExiting, format_args!("`{name}` was called while its thread is shutting down")))
+        Err(Error::new(
+            ErrorKind::ThreadExiting,
+            format_args!("`{name}` was called while its thread is shutting down"),
+        ))
     })
 }
 

@@ -22,7 +22,8 @@ pub struct DeviceGuard {
 impl DeviceGuard {
     /// Makes `device` current. With `None` the guard changes nothing until it is [`set`](Self::set).
     pub fn new(device: impl Into<Option<Device>>) -> Self {
-        let mut guard = Self { entry: None, original: current::device(), current: None, not_send: PhantomData };
+        let mut guard =
+            Self { entry: None, original: current::device(), current: None, not_send: PhantomData };
         device.into().into_iter().for_each(|device| guard.set(device));
         guard
     }
@@ -73,7 +74,8 @@ impl<B: Backend> StreamGuard<B> {
     pub fn new<'a>(stream: impl Into<Option<&'a Stream<B>>>) -> Self {
         let device = DeviceGuard::new(None);
         let preferred = device.original.filter(|&device| B::has(device));
-        let original = current::newest_stream(|device| preferred.map_or(B::has(device), |it| it == device));
+        let original =
+            current::newest_stream(|device| preferred.map_or(B::has(device), |it| it == device));
         let mut guard = Self { device, original: original.map(Stream::wrap), current: None };
         stream.into().into_iter().for_each(|stream| guard.set(stream));
         guard
@@ -82,7 +84,8 @@ impl<B: Backend> StreamGuard<B> {
     /// Points the guard at another stream, which may be on another device. The device that it
     /// leaves gets its earlier stream back.
     pub fn set(&mut self, stream: &Stream<B>) {
-        self.device.point_at(Target { device: stream.device(), stream: Some(stream.state().clone()) });
+        self.device
+            .point_at(Target { device: stream.device(), stream: Some(stream.state().clone()) });
         self.current = Some(stream.clone());
     }
 

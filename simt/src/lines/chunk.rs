@@ -50,7 +50,8 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Chunk<I, O, H, K
         let mut packets = H::each([Packet::ZERO; K]);
         for load in 0..H::FORM.loads {
             for input in 0..K {
-                let (from, bytes) = (run.address::<I>(inputs[input], load), Self::LANES * size_of::<I>());
+                let (from, bytes) =
+                    (run.address::<I>(inputs[input], load), Self::LANES * size_of::<I>());
                 // SAFETY: the caller's promise.
                 packets[load][input] = unsafe { sys::load_if(run.has(load), space, from, bytes) };
             }
@@ -86,7 +87,8 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Chunk<I, O, H, K
                 continue;
             }
             // A formula may index by the position, so that of a missing element must exist too.
-            let position = if run.has(load) { position + load * run.apart as usize * Self::ALONG } else { 0 };
+            let position =
+                if run.has(load) { position + load * run.apart as usize * Self::ALONG } else { 0 };
             let mut results = [I::Wide::zeroed(); 8];
             for lane in 0..Self::LANES {
                 let (side, offset) = if H::FORM.is_along() { (0, lane) } else { (lane, 0) };
@@ -101,7 +103,9 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Chunk<I, O, H, K
             }
             let bytes = Self::LANES * size_of::<O>();
             // SAFETY: the caller's promise.
-            unsafe { sys::store_if(run.has(load), space, run.address::<O>(output, load), bytes, packet) };
+            unsafe {
+                sys::store_if(run.has(load), space, run.address::<O>(output, load), bytes, packet)
+            };
         }
     }
 }

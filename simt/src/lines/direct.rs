@@ -45,7 +45,8 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
     fn share(&self) -> Share {
         let layout = &self.raw.layout;
         let (shape, seat) = (layout.shape, Seat::new(layout, H::FORM.is_along()));
-        let (group, part) = (block::rank() as u32 / self.parts(), block::rank() as u32 % self.parts());
+        let (group, part) =
+            (block::rank() as u32 / self.parts(), block::rank() as u32 % self.parts());
         let tile = group as usize * layout.teams as usize + seat.team as usize;
         let mut share = Share { seat, tile, part, start: 0, head: 0, loads: 0, end: None };
         if H::FORM.is_along() {
@@ -55,7 +56,8 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
                 let row = self.raw.output.wrapping_add(share.start * size_of::<O>());
                 let ends = Ends::new(row, size_of::<O>(), len, Self::LANES);
                 (share.head, share.loads) = (ends.head, ends.vectors);
-                share.end = Some(ends.position(seat.depth as usize)).filter(|&at| part == 0 && at < len);
+                share.end =
+                    Some(ends.position(seat.depth as usize)).filter(|&at| part == 0 && at < len);
             }
         } else {
             // SAFETY: `Layout::new` refuses an empty shape.
@@ -72,8 +74,10 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
     #[inline(always)]
     fn run(&self, share: Share, round: u32) -> (Run, usize) {
         let layout = &self.raw.layout;
-        let (apart, own) = (self.parts() * layout.along, share.part * layout.along + share.seat.depth);
-        let (in_round, rounds) = (H::FORM.loads as u32 * apart, if H::FORM.long { layout.rounds } else { 1 });
+        let (apart, own) =
+            (self.parts() * layout.along, share.part * layout.along + share.seat.depth);
+        let (in_round, rounds) =
+            (H::FORM.loads as u32 * apart, if H::FORM.long { layout.rounds } else { 1 });
         let load = |round: u32| round as usize * in_round as usize + own as usize;
         let (pitch, position) = match H::FORM.is_along() {
             true => (Self::LANES, share.head + load(round) * Self::LANES),
@@ -81,7 +85,8 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
         };
         // Only the last two rounds can be short, so 32 bits are enough inside the loops.
         let left_in_last = match H::FORM.long {
-            true => (share.loads as isize - load(rounds - 1) as isize).max(-2 * in_round as isize) as i32,
+            true => (share.loads as isize - load(rounds - 1) as isize).max(-2 * in_round as isize)
+                as i32,
             false => share.loads as i32 - own as i32,
         };
         let left = left_in_last + ((rounds - 1 - round).min(2) * in_round) as i32;
@@ -156,7 +161,8 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
         line: impl Fn(S) -> F,
     ) {
         let (layout, share) = (&self.raw.layout, self.share());
-        let (pass, rounds) = if H::FORM.long { (layout.pass, layout.rounds) } else { (Pass::Whole, 1) };
+        let (pass, rounds) =
+            if H::FORM.long { (layout.pass, layout.rounds) } else { (Pass::Whole, 1) };
         let Share { seat, start, end, .. } = share;
 
         if H::FORM.long {
@@ -166,7 +172,9 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
             let from = input.wrapping_add((start + end.unwrap_or(0)) * size_of::<I>());
             match H::FORM.access {
                 // SAFETY: the module's note.
-                Access::Ragged => unsafe { sys::load_if(end.is_some(), Space::Global, from, size_of::<I>()) },
+                Access::Ragged => unsafe {
+                    sys::load_if(end.is_some(), Space::Global, from, size_of::<I>())
+                },
                 _ => Packet::ZERO,
             }
         });
@@ -198,13 +206,16 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
         if pass == Pass::Finish {
             for side in 0..Self::SIDE_BY_SIDE {
                 // SAFETY: the workspace has room for each part, which the first pass wrote.
-                summaries[side] = unsafe { self.workspace(share).gather(side, seat.depth, layout.along) };
+                summaries[side] =
+                    unsafe { self.workspace(share).gather(side, seat.depth, layout.along) };
             }
         }
 
         let clustered = pass == Pass::Whole && self.parts() > 1;
         // SAFETY: bound with this layout, and `self` is consumed.
-        unsafe { team::merge(&mut summaries[..Self::SIDE_BY_SIDE], layout, seat, self.shared, clustered) };
+        unsafe {
+            team::merge(&mut summaries[..Self::SIDE_BY_SIDE], layout, seat, self.shared, clustered)
+        };
 
         if pass == Pass::Summarise {
             for side in 0..Self::SIDE_BY_SIDE {

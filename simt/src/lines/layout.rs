@@ -136,7 +136,10 @@ impl Layout {
         let loads = if form.is_along() { shape.len / lanes } else { shape.len };
         let loads_in_round = parts * along * form.loads;
         let rounds = if loads <= loads_in_round { 1 } else { loads.div_ceil(loads_in_round) };
-        require(rounds <= if form.long { 1 << 30 } else { 1 }, "the team cannot hold a whole line")?;
+        require(
+            rounds <= if form.long { 1 << 30 } else { 1 },
+            "the team cannot hold a whole line",
+        )?;
 
         let team_warps = team.div_ceil(32);
         let exchanged = if in_one_warp { 0 } else { team_warps }
@@ -185,24 +188,37 @@ impl Layout {
         Tiling { block, across, along, parts, keep }: Tiling,
         pass: Pass,
     ) -> Result<(), &'static str> {
-        require(matches!(shape.elements(), Some(1..=0xffff_ffff_ffff)), "the shape is empty or too large")?;
+        require(
+            matches!(shape.elements(), Some(1..=0xffff_ffff_ffff)),
+            "the shape is empty or too large",
+        )?;
         require((1..=Form::MAX_LOADS).contains(&form.loads), "a thread holds 1 to 16 loads")?;
         require(matches!(block, 32..=1024) && block % 32 == 0, "a block is 1 to 32 whole warps")?;
         require(across.is_power_of_two() && across <= 32, "`across` is a power of two up to 32")?;
         require(matches!(parts, 1..=16384) && keep <= Self::MAX_KEEP, "too many parts or bytes")?;
         let team = across.saturating_mul(along);
         let whole_block = team == block;
-        require(whole_block || team.is_power_of_two() && team <= 32, "a team is part of a warp, or a block")?;
+        require(
+            whole_block || team.is_power_of_two() && team <= 32,
+            "a team is part of a warp, or a block",
+        )?;
         let spread = parts > 1 || pass != Pass::Whole;
-        require(!spread || form.long && whole_block, "only whole blocks of a long hold share lines")?;
+        require(
+            !spread || form.long && whole_block,
+            "only whole blocks of a long hold share lines",
+        )?;
         require(!form.is_along() || shape.inner == 1 && across == 1, "this hold is for rows")?;
         let lanes = form.lanes(sizes);
         match form.access {
             Access::Along => require(shape.len.is_multiple_of(lanes), "a row is not whole vectors"),
             Access::Ragged => require(along >= 2 * (lanes - 1), "too few threads for a row's ends"),
-            Access::Across => require(shape.inner.is_multiple_of(lanes), "lines are not whole vectors"),
+            Access::Across => {
+                require(shape.inner.is_multiple_of(lanes), "lines are not whole vectors")
+            }
             Access::Single => Ok(()),
-            Access::Staged => require(across == 1 && along <= 32 && !form.long, "a staged line is short"),
+            Access::Staged => {
+                require(across == 1 && along <= 32 && !form.long, "a staged line is short")
+            }
         }
     }
 

@@ -58,7 +58,12 @@ unsafe impl<I: Real, O: Real, H: Hold, const K: usize> Parameter for Lines<'_, I
 
     #[inline(always)]
     unsafe fn bind(raw: RawLines<K>, scope: &Scope) -> Self::Bound<'_> {
-        Lines { raw, shared: scope.take_shared(raw.layout.shared_bytes()), scope, types: PhantomData }
+        Lines {
+            raw,
+            shared: scope.take_shared(raw.layout.shared_bytes()),
+            scope,
+            types: PhantomData,
+        }
     }
 }
 
@@ -85,7 +90,12 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
         element: impl Fn([I::Wide; K]) -> S + Copy,
         line: impl Fn(S) -> F + Copy,
     ) {
-        const { assert!(matches!(size_of::<S>(), 1..=layout::SUMMARY_BYTES), "a summary has 1 to 16 bytes") };
+        const {
+            assert!(
+                matches!(size_of::<S>(), 1..=layout::SUMMARY_BYTES),
+                "a summary has 1 to 16 bytes"
+            )
+        };
         if const { matches!(H::FORM.access, Access::Staged) } {
             self.map_staged(element, line);
         } else {

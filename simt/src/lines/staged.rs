@@ -40,7 +40,8 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
         let (len, inner) = (layout.shape.len as u32, layout.shape.inner as u32);
         let first_slab = block::rank() * layout.slabs as usize;
         let slabs = (layout.shape.outer - first_slab).min(layout.slabs as usize) as u32;
-        let (first, elements) = (first_slab * (len * inner) as usize, (slabs * len * inner) as usize);
+        let (first, elements) =
+            (first_slab * (len * inner) as usize, (slabs * len * inner) as usize);
 
         let mut staged_inputs = self.raw.inputs;
         for index in 0..K {
@@ -72,10 +73,13 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
             };
             // SAFETY: one line of the staged slabs.
             let chunk = unsafe { Chunk::<I, O, H, K>::load(Space::Shared, staged_inputs, run) };
-            let formula = line(seat.merge_lanes(layout.team_lanes, S::of(&chunk.parts(0, element))));
+            let formula =
+                line(seat.merge_lanes(layout.team_lanes, S::of(&chunk.parts(0, element))));
             let formula = |_, inputs, position| formula(inputs, position);
             // SAFETY: the same line of the staged output.
-            unsafe { chunk.store((Space::Shared, staged_output, run), seat.depth as usize, formula) };
+            unsafe {
+                chunk.store((Space::Shared, staged_output, run), seat.depth as usize, formula)
+            };
             turn += layout.teams;
         }
         block::sync();
@@ -83,7 +87,8 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
         for_pieces::<O>(output, elements, layout.block, |offset, bytes| {
             // SAFETY: the module's note; and the block has written all of its staged output.
             unsafe {
-                let packet = sys::load_if(true, Space::Shared, staged_output.wrapping_add(offset), bytes);
+                let packet =
+                    sys::load_if(true, Space::Shared, staged_output.wrapping_add(offset), bytes);
                 sys::store_if(true, Space::Global, output.add(offset), bytes, packet);
             }
         });

@@ -84,7 +84,15 @@ impl Table {
         let mut packet = Packet::ZERO;
         packet.set_lane(0, summary);
         // SAFETY: the caller's promise; an entry has room for the rounded size, and is aligned.
-        unsafe { sys::store_if(true, self.space, self.entry(source, side), size_of::<S>().next_power_of_two(), packet) };
+        unsafe {
+            sys::store_if(
+                true,
+                self.space,
+                self.entry(source, side),
+                size_of::<S>().next_power_of_two(),
+                packet,
+            )
+        };
     }
 
     /// Merges this thread's share of the sources: `first`, `first + step` and so on. In
@@ -100,10 +108,12 @@ impl Table {
                 _ => self.entry(source, side),
             };
             // SAFETY: the caller's promise.
-            unsafe { sys::load_if(true, self.space, entry, size_of::<S>().next_power_of_two()) }.lane::<S>(0)
+            unsafe { sys::load_if(true, self.space, entry, size_of::<S>().next_power_of_two()) }
+                .lane::<S>(0)
         };
         let own = read(first.min(self.count - 1));
-        let (mut total, mut source) = (if first < self.count { own } else { S::of(&[]) }, first + step);
+        let (mut total, mut source) =
+            (if first < self.count { own } else { S::of(&[]) }, first + step);
         while source < self.count {
             sys::keep_rolled();
             (total, source) = (S::of(&[total, read(source)]), source + step);
@@ -121,7 +131,9 @@ impl Table {
         let lanes = (self.count << shift).min(32).next_power_of_two();
         for side in 0..summaries.len() {
             // SAFETY: the caller's promise.
-            summaries[side] = unsafe { self.gather(side, (warp::lane() as u32 & (lanes - 1)) >> shift, lanes >> shift) };
+            summaries[side] = unsafe {
+                self.gather(side, (warp::lane() as u32 & (lanes - 1)) >> shift, lanes >> shift)
+            };
         }
         for side in 0..summaries.len() {
             summaries[side] = self.seat.merge_lanes(lanes, summaries[side]);
@@ -160,7 +172,9 @@ pub(super) unsafe fn merge<S: Summary>(
         unsafe { table.merge(summaries) };
     }
     if clustered {
-        table.base = shared.wrapping_add(table.count as usize * seat.across as usize * side_by_side * SUMMARY_BYTES);
+        table.base = shared.wrapping_add(
+            table.count as usize * seat.across as usize * side_by_side * SUMMARY_BYTES,
+        );
         if seat.depth == 0 {
             for side in 0..side_by_side {
                 // SAFETY: the layout has room for one more entry.

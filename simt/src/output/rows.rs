@@ -36,8 +36,9 @@ impl<'a, T: Copy, O: Owner> Disjoint<'a, T, Rows<O>> {
     #[inline(always)]
     pub fn rows(self) -> impl Iterator<Item = (usize, Row<'a, T, O>)> {
         let raw = self.raw;
-        O::among_groups(raw.height)
-            .map(move |row| (row, Row { first: raw.at(row, 0), width: raw.width, share: PhantomData }))
+        O::among_groups(raw.height).map(move |row| {
+            (row, Row { first: raw.at(row, 0), width: raw.width, share: PhantomData })
+        })
     }
 }
 

@@ -75,13 +75,19 @@ fn each_planted_bug_is_reported_at_its_line() -> Result<()> {
         (Bug::BlockBarrierOnly, "BlockBarrierOnly", &["a race"]),
         (Bug::Unwritten, "Unwritten", &["never written"]),
         (Bug::CopyNotAwaited, "CopyNotAwaited", &["wait_for_copies"]),
-        (Bug::ReturnBeforeBarrier, "ReturnBeforeBarrier", &["only some threads", "block barrier", "returned"]),
+        (
+            Bug::ReturnBeforeBarrier,
+            "ReturnBeforeBarrier",
+            &["only some threads", "block barrier", "returned"],
+        ),
         (Bug::TwoBarriers, "TwoBarriers", &["only some threads", "wait at the block barrier at"]),
         (Bug::HalfAShuffle, "HalfAShuffle", &["only some threads", "shuffle"]),
         (Bug::ShuffleAndBarrier, "ShuffleAndBarrier", &["shuffle or vote", "block barrier"]),
     ];
     for (bug, name, words) in cases {
-        let line = include_str!("checks.rs").lines().position(|line| line.ends_with(&format!("// {name}")));
+        let line = include_str!("checks.rs")
+            .lines()
+            .position(|line| line.ends_with(&format!("// {name}")));
         let place = format!("failed at {}:{},", file!(), line.unwrap() + 1);
         assert_error(run(bug), ErrorKind::Fault, &[words, &[&place]].concat());
     }

@@ -37,7 +37,9 @@ mod kernels {
         for turn in 0..4 {
             assert!(turn != stage || !(first..end).contains(&thread::global_rank()), "planted");
             value = block::reduce(warp::shuffle_xor(value, 1), u32::wrapping_add, &scratch);
-            cluster.peer((cluster.rank() + 1) % cluster.blocks(), &inbox[thread::rank()]).set(value);
+            cluster
+                .peer((cluster.rank() + 1) % cluster.blocks(), &inbox[thread::rank()])
+                .set(value);
             cluster.sync();
             value = inbox[thread::rank()].get();
             cluster.sync();
@@ -85,7 +87,10 @@ fn a_bad_index_and_other_panics_of_core() -> Result<()> {
     let fixture = setup()?;
     kernels::gather(Grid::blocks((2, 2, 2)), &Buffer::zeros(10)?, 12)?;
     let Fault { file, line, block, thread, message, .. } = fault(fixture.stream.synchronize());
-    assert_eq!((&*file, line, block, thread), (file!(), kernels::GATHER_LINE, [1, 0, 1], [1, 2, 1]));
+    assert_eq!(
+        (&*file, line, block, thread),
+        (file!(), kernels::GATHER_LINE, [1, 0, 1], [1, 2, 1])
+    );
     assert_eq!(message.unwrap(), "index out of bounds: the len is 10 but the index is 12");
 
     fixture.stream.recover()?;
@@ -129,7 +134,11 @@ fn poison_follows_the_data_and_nothing_else() -> Result<()> {
     third_hand.recover();
     assert_eq!((read(&second_hand)?, read(&third_hand)?.len()), (vec![6; 8], 8));
     drop(y);
-    assert_eq!(a.run(|| Buffer::<u32>::for_overwrite(8)?.to_vec())?.len(), 8, "reused memory is clean");
+    assert_eq!(
+        a.run(|| Buffer::<u32>::for_overwrite(8)?.to_vec())?.len(),
+        8,
+        "reused memory is clean"
+    );
     Ok(())
 }
 
@@ -157,7 +166,9 @@ fn every_thread_of_a_large_grid_may_fail() -> Result<()> {
 fn nothing_hangs_at_a_barrier_in_a_block_or_a_cluster() -> Result<()> {
     let fixture = setup()?;
     let mut y = Buffer::zeros(8 * 96)?;
-    for cluster in [1, 4].into_iter().filter(|&blocks| blocks <= fixture.device.properties().max_cluster) {
+    for cluster in
+        [1, 4].into_iter().filter(|&blocks| blocks <= fixture.device.properties().max_cluster)
+    {
         let grid = Grid::blocks(8).cluster(cluster);
         // One thread, a warp, a whole block, and all.
         for (first, end) in [(100, 101), (128, 160), (96, 192), (0, 8 * 96)] {

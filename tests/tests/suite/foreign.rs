@@ -3,9 +3,13 @@
 use std::sync::Arc;
 
 use cudarc::driver::{CudaContext, CudaStream, sys};
-use onstream::{Buffer, CudarcScope, Device, ErrorKind, Foreign, Grid, Loan, OnPanic, Result, Stream};
+use onstream::{
+    Buffer, CudarcScope, Device, ErrorKind, Foreign, Grid, Loan, OnPanic, Result, Stream,
+};
 use onstream_kernels::Softmax;
-use onstream_tests::{assert_error, assert_held_back, gpu, in_own_process, setup, setup_cpu, setup_gpu, stall};
+use onstream_tests::{
+    assert_error, assert_held_back, gpu, in_own_process, setup, setup_cpu, setup_gpu, stall,
+};
 
 const LEN: usize = 512;
 
@@ -33,16 +37,26 @@ fn host_memory_is_borrowed_on_the_cpu_and_done_when_the_scope_ends() -> Result<(
             gpu::add(Grid::covering(LEN), 1, &mut y)?;
             fixture.stream.run(|| gpu::add(Grid::covering(LEN), 2, &mut y))?;
             escaped = Some(Stream::current()?);
-            assert_error(adopted.borrow(first.cast::<u8>().add(1).cast::<u32>(), 1), ErrorKind::InvalidArgument, &["u32"]);
+            assert_error(
+                adopted.borrow(first.cast::<u8>().add(1).cast::<u32>(), 1),
+                ErrorKind::InvalidArgument,
+                &["u32"],
+            );
             Result::<()>::Ok(())
         })?;
         assert_eq!(values, [4; LEN]);
-        let fails = foreign.adopt(|adopted| gpu::fail_at(Grid::covering(1), 0, &mut adopted.borrow_mut(first, 1)?));
+        let fails = foreign.adopt(|adopted| {
+            gpu::fail_at(Grid::covering(1), 0, &mut adopted.borrow_mut(first, 1)?)
+        });
         assert_error(fails, ErrorKind::Fault, &["planted"]);
         foreign.adopt(|adopted| adopted.borrow_mut(first, 1)?.fill(9))?;
     }
     assert_eq!((values[0], Stream::current()?), (9, fixture.stream.clone()));
-    assert_error(escaped.unwrap().run(|| Buffer::<u8>::zeros(1)), ErrorKind::InvalidArgument, &["outside its scope"]);
+    assert_error(
+        escaped.unwrap().run(|| Buffer::<u8>::zeros(1)),
+        ErrorKind::InvalidArgument,
+        &["outside its scope"],
+    );
     Ok(())
 }
 
@@ -51,14 +65,23 @@ fn f3_borrowed_arguments_that_overlap_are_an_error() -> Result<()> {
     let fixture = setup()?;
     let (owner, device) = (Buffer::<f32>::zeros(12)?, fixture.device);
     fixture.stream.synchronize()?;
-    let foreign = if device.is_gpu() { Foreign::cuda(device, std::ptr::null_mut()) } else { Foreign::host(device) };
+    let foreign = if device.is_gpu() {
+        Foreign::cuda(device, std::ptr::null_mut())
+    } else {
+        Foreign::host(device)
+    };
     // SAFETY: the buffer is idle, and the scope ends with a wait.
     unsafe {
         foreign.adopt(|adopted| {
-            let part = |start: usize| adopted.borrow_mut((owner.address() as *mut f32).add(start), 6);
+            let part =
+                |start: usize| adopted.borrow_mut((owner.address() as *mut f32).add(start), 6);
             let mut softmax = Softmax::new(&[2, 3], 1)?;
             for start in [0, 5] {
-                assert_error(softmax.forward_into(&part(0)?, &mut part(start)?), ErrorKind::InvalidArgument, &["overlaps"]);
+                assert_error(
+                    softmax.forward_into(&part(0)?, &mut part(start)?),
+                    ErrorKind::InvalidArgument,
+                    &["overlaps"],
+                );
             }
             softmax.backward_into::<f32, f32>(&part(0)?, &part(0)?, &mut part(6)?)?;
             Stream::current()?.synchronize()
@@ -69,7 +92,8 @@ fn f3_borrowed_arguments_that_overlap_are_an_error() -> Result<()> {
 #[test]
 fn a_loan_is_ordered_like_a_launch() -> Result<()> {
     let fixture = setup()?;
-    let ([a, b], mut x, mut y) = (fixture.streams(), Buffer::<u32>::zeros(LEN)?, Buffer::<u32>::zeros(LEN)?);
+    let ([a, b], mut x, mut y) =
+        (fixture.streams(), Buffer::<u32>::zeros(LEN)?, Buffer::<u32>::zeros(LEN)?);
     let stalled = stall(&a)?;
     a.run(|| x.fill(3))?;
     let opener = std::thread::spawn(move || {
@@ -83,7 +107,9 @@ fn a_loan_is_ordered_like_a_launch() -> Result<()> {
         // SAFETY: two buffers of this length, on the lent stream or on the host.
         unsafe {
             match lent.device().is_gpu() {
-                true => sys::cuMemcpyAsync(to as _, from as _, 4 * LEN, lent.cu_stream().cast()).result().unwrap(),
+                true => sys::cuMemcpyAsync(to as _, from as _, 4 * LEN, lent.cu_stream().cast())
+                    .result()
+                    .unwrap(),
                 false => to.copy_from(from, LEN),
             }
         }
@@ -156,7 +182,10 @@ fn f2_memory_in_a_frameworks_graph_is_never_recycled() -> Result<()> {
         assert_error(ours.slice(..1)?.to_vec(), ErrorKind::Capture, &["being captured"]);
         Softmax::new(&[len], 0)?.forward_into(&ours, &mut scope.write(&mut y)?)
     })?;
-    let graph = stream.end_capture(sys::CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH).unwrap().unwrap();
+    let graph = stream
+        .end_capture(sys::CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH)
+        .unwrap()
+        .unwrap();
     drop(ours);
     fixture.device.release_cache()?;
 
@@ -180,7 +209,11 @@ fn f4_a_panic_on_an_adopted_stream_is_an_error_for_the_framework_too() -> Result
     let ours = Device::cuda(0)?.stream()?;
     let stream = context().new_stream().unwrap();
     let mut y = stream.alloc_zeros::<u32>(LEN).unwrap();
-    let mut fail = |on_panic| CudarcScope::adopt(&stream, on_panic, |scope| gpu::fail_at(Grid::covering(LEN), 9, &mut *scope.write(&mut y)?));
+    let mut fail = |on_panic| {
+        CudarcScope::adopt(&stream, on_panic, |scope| {
+            gpu::fail_at(Grid::covering(LEN), 9, &mut *scope.write(&mut y)?)
+        })
+    };
 
     fail(OnPanic::Survive)?;
     stream.synchronize().unwrap();

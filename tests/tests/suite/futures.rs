@@ -33,12 +33,15 @@ fn s11_bound_futures_keep_their_streams_on_one_thread_and_across_many() -> Resul
     let fixture = setup()?;
     let [a, b] = fixture.streams();
     let one = tokio::runtime::Builder::new_current_thread().build().unwrap();
-    let both = one.block_on(async { tokio::join!(a.bind(count_on(a.clone())), b.bind(count_on(b.clone()))) });
+    let both = one
+        .block_on(async { tokio::join!(a.bind(count_on(a.clone())), b.bind(count_on(b.clone()))) });
     assert_eq!([both.0?, both.1?], [[50; 4]; 2]);
     assert_eq!(Stream::current()?, fixture.stream);
 
     let many = tokio::runtime::Builder::new_multi_thread().worker_threads(4).build().unwrap();
-    for task in fixture.streams::<8>().map(|stream| many.spawn(stream.bind(count_on(stream.clone())))) {
+    for task in
+        fixture.streams::<8>().map(|stream| many.spawn(stream.bind(count_on(stream.clone()))))
+    {
         assert_eq!(many.block_on(task).unwrap()?, [50; 4]);
     }
     Ok(())
@@ -56,7 +59,8 @@ fn s11_a_future_has_its_stream_on_another_thread_and_while_it_is_dropped() -> Re
         }
     }));
     assert!(future.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
-    let elsewhere = move || assert!(future.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+    let elsewhere =
+        move || assert!(future.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
     std::thread::spawn(elsewhere).join().unwrap();
     assert_eq!(seen.iter().collect::<Vec<_>>(), vec![Some(a); 3]);
     Ok(())
@@ -100,7 +104,10 @@ fn awaiting_a_stream_neither_blocks_nor_spins() -> Result<()> {
     assert_eq!(counter.0.load(SeqCst), 0);
     stalled.open();
     woken.recv().unwrap();
-    assert!(matches!(completion.poll(&mut Context::from_waker(&waker)), std::task::Poll::Ready(Ok(()))));
+    assert!(matches!(
+        completion.poll(&mut Context::from_waker(&waker)),
+        std::task::Poll::Ready(Ok(()))
+    ));
     Ok(())
 }
 

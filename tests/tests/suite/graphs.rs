@@ -13,7 +13,8 @@ fn s12_a_graph_keeps_its_memory_and_is_ordered_like_a_launch() -> Result<()> {
     let stalled = stall(&a)?;
     a.run(|| x.fill(5))?;
     let mut y = Buffer::<u32>::zeros(LEN)?;
-    let (graph, ()) = Graph::capture(|| y.copy_from(&x).and(gpu::add(Grid::covering(LEN), 1, &mut y)))?;
+    let (graph, ()) =
+        Graph::capture(|| y.copy_from(&x).and(gpu::add(Grid::covering(LEN), 1, &mut y)))?;
     drop(x);
     let _would_take_its_place = a.run(|| Buffer::filled(9_u32, LEN))?;
     graph.replay()?;
@@ -60,7 +61,8 @@ fn capturing_runs_nothing_and_what_cannot_be_captured_is_an_error() -> Result<()
     })?;
     assert_eq!(y.to_vec()?, [0; 4]);
     assert_error(Graph::capture(|| y.fill(7).and(y.to_vec())), ErrorKind::Capture, &["to_vec"]);
-    let panics = std::panic::AssertUnwindSafe(|| Graph::capture::<()>(|| panic!("planted")).is_ok());
+    let panics =
+        std::panic::AssertUnwindSafe(|| Graph::capture::<()>(|| panic!("planted")).is_ok());
     assert!(std::panic::catch_unwind(panics).is_err());
     graph.replay().and(graph.replay())?;
     assert_eq!(y.to_vec()?, [2; 4]);
@@ -75,7 +77,8 @@ fn graphs_share_temporaries_through_a_pool() -> Result<()> {
     }
     let fixture = setup()?;
     let (pool, streams) = (GraphPool::default(), fixture.streams::<2>());
-    let (mut outputs, mut temporaries) = ([Buffer::<u32>::zeros(LEN)?, Buffer::zeros(LEN)?], Vec::new());
+    let (mut outputs, mut temporaries) =
+        ([Buffer::<u32>::zeros(LEN)?, Buffer::zeros(LEN)?], Vec::new());
     let mut graphs = Vec::new();
     for (value, output) in (1..).zip(&mut outputs) {
         graphs.push(Graph::capture_in(&pool, || {
@@ -94,7 +97,8 @@ fn graphs_share_temporaries_through_a_pool() -> Result<()> {
     assert_eq!([outputs[0].to_vec()?, outputs[1].to_vec()?], [[1; LEN], [2; LEN]]);
 
     let mut kept = None;
-    let escaping = Graph::capture_in(&pool, || Buffer::<u32>::zeros(LEN).map(|buffer| kept = Some(buffer)));
+    let escaping =
+        Graph::capture_in(&pool, || Buffer::<u32>::zeros(LEN).map(|buffer| kept = Some(buffer)));
     assert_error(escaping, ErrorKind::Capture, &["outlives"]);
     drop((graphs, pool, outputs, kept));
     fixture.device.release_cache()?;

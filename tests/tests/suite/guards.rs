@@ -17,7 +17,11 @@ fn s2_a_thread_without_a_stream_gets_an_error_and_runs_nothing() -> Result<()> {
     let _fixture = setup()?;
     let mut y = Buffer::<u32>::zeros(4)?;
     let mut launch = || {
-        assert_error(gpu::add(Grid::covering(4), 1, &mut y), ErrorKind::NoStream, &["`add`", "stream.run"]);
+        assert_error(
+            gpu::add(Grid::covering(4), 1, &mut y),
+            ErrorKind::NoStream,
+            &["`add`", "stream.run"],
+        );
         assert_error(y.fill(1), ErrorKind::NoStream, &["`fill`"]);
         assert_error(y.to_vec(), ErrorKind::NoStream, &["`to_vec`"]);
         assert_error(Buffer::<u32>::zeros(1), ErrorKind::NoStream, &["Buffer::zeros"]);
@@ -56,7 +60,8 @@ fn s4_a_repointed_guard_restores_every_device_on_every_exit() -> Result<()> {
     let (other, [a, d]) = (Device::cpu(1)?, fixture.streams());
     let (b, c) = (other.stream()?, other.stream()?);
     let _guards = (b.enter(), a.enter());
-    let exits: [fn() -> Result<()>; 3] = [|| Ok(()), || Err(Error::invalid("early")), || panic!("planted")];
+    let exits: [fn() -> Result<()>; 3] =
+        [|| Ok(()), || Err(Error::invalid("early")), || panic!("planted")];
     for exit in exits {
         let reached = std::cell::Cell::new(false);
         let _ = catch_unwind(AssertUnwindSafe(|| {
@@ -142,7 +147,10 @@ fn a_device_guard_finds_that_devices_stream_or_none() -> Result<()> {
     let fixture = setup()?;
     let other = Device::cpu(2)?;
     let guard = other.enter();
-    assert_eq!((guard.original_device(), guard.current_device()), (Some(fixture.device), Some(other)));
+    assert_eq!(
+        (guard.original_device(), guard.current_device()),
+        (Some(fixture.device), Some(other))
+    );
     assert_error(Buffer::<u8>::zeros(1), ErrorKind::NoStream, &["cpu:2"]);
     let back = fixture.device.enter();
     assert_current(&fixture.stream);
@@ -168,7 +176,8 @@ fn a_leaked_guard_keeps_its_stream_usable() -> Result<()> {
 fn guards_in_any_order_match_a_model() -> Result<()> {
     let devices = [Device::cpu(0)?, Device::cpu(1)?, Device::cpu(2)?];
     let streams = (0..6).map(|index| devices[index % 3].stream()).collect::<Result<Vec<_>>>()?;
-    let (mut random, mut live) = (fastrand::Rng::with_seed(3), Vec::<(StreamGuard, &Stream)>::new());
+    let (mut random, mut live) =
+        (fastrand::Rng::with_seed(3), Vec::<(StreamGuard, &Stream)>::new());
     for _ in 0..5000 {
         let (stream, chosen) = (&streams[random.usize(..6)], random.usize(..live.len().max(1)));
         match random.u32(..5) {
@@ -192,7 +201,8 @@ fn guards_in_any_order_match_a_model() -> Result<()> {
 #[ignore = "needs a GPU"]
 fn guards_and_operations_restore_the_drivers_context() -> Result<()> {
     let fixture = setup_gpu()?;
-    let context = || cudarc::driver::result::ctx::get_current().unwrap().map(|context| context as usize);
+    let context =
+        || cudarc::driver::result::ctx::get_current().unwrap().map(|context| context as usize);
     let ([a, b], ours) = (fixture.streams(), context());
     assert!(ours.is_some());
     let work = move || {

@@ -9,7 +9,10 @@ fn fills<T: Plain + PartialEq + std::fmt::Debug>(value: T) -> Result<()> {
     for len in [0, 1, 2, 7, 1000] {
         let mut buffer = Buffer::<T>::zeros(len + 2)?;
         buffer.slice_mut(1..=len)?.fill(value)?;
-        assert_eq!(buffer.to_vec()?, [vec![T::zeroed()], vec![value; len], vec![T::zeroed()]].concat());
+        assert_eq!(
+            buffer.to_vec()?,
+            [vec![T::zeroed()], vec![value; len], vec![T::zeroed()]].concat()
+        );
     }
     Ok(())
 }
@@ -34,7 +37,8 @@ fn large_copies_go_through_in_pieces() -> Result<()> {
 #[test]
 fn bad_ranges_and_lengths_are_errors() -> Result<()> {
     let _fixture = setup()?;
-    let (mut x, invalid) = (Buffer::from_slice(&[1_u8, 0, 0, 0, 2, 0, 0, 0])?, ErrorKind::InvalidArgument);
+    let (mut x, invalid) =
+        (Buffer::from_slice(&[1_u8, 0, 0, 0, 2, 0, 0, 0])?, ErrorKind::InvalidArgument);
     assert_eq!(x.cast::<[u8; 4]>()?.to_vec()?, [[1, 0, 0, 0], [2, 0, 0, 0]]);
     assert_error(x.slice(3..9), invalid, &["3..9", "8 elements"]);
     assert_error(x.split_at_mut(9), invalid, &["0..9"]);
@@ -43,7 +47,11 @@ fn bad_ranges_and_lengths_are_errors() -> Result<()> {
     assert_error(x.rows(4)?.columns(2..5), invalid, &["4 columns"]);
     assert_error(x.upload(&[0; 3]), invalid, &["3 elements into 8"]);
     assert_error(Buffer::<u64>::zeros(usize::MAX / 4), invalid, &["fit in no memory"]);
-    assert_error(Buffer::<u8>::for_overwrite(1 << 50), ErrorKind::OutOfMemory, &["1125899906842624 bytes"]);
+    assert_error(
+        Buffer::<u8>::for_overwrite(1 << 50),
+        ErrorKind::OutOfMemory,
+        &["1125899906842624 bytes"],
+    );
     Ok(())
 }
 
@@ -60,7 +68,10 @@ fn memory_is_reused_counted_and_released() -> Result<()> {
     drop(first);
     let second = Buffer::<u8>::zeros(MIB - 100)?;
     let stats = device.memory_stats();
-    assert_eq!((second.address(), stats.in_use, stats.reserved, stats.peak), (address, MIB, MIB, MIB));
+    assert_eq!(
+        (second.address(), stats.in_use, stats.reserved, stats.peak),
+        (address, MIB, MIB, MIB)
+    );
     drop(second);
     assert_eq!((device.memory_stats().in_use, device.memory_stats().reserved), (0, MIB));
     device.release_cache()?;

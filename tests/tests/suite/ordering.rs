@@ -16,7 +16,8 @@ fn s1_everything_runs_on_the_current_stream() -> Result<()> {
     let work = || -> Result<_> {
         let (mut counts, x) = (Buffer::filled(7_u32, LEN)?, Buffer::filled(3.0_f32, 8)?);
         add(1, &mut counts)?;
-        let (y, dy) = (softmax(&x, &[2, 4], 1)?, Buffer::from_slice(&[4.0, 0.0, 0.0, 0.0].repeat(2))?);
+        let (y, dy) =
+            (softmax(&x, &[2, 4], 1)?, Buffer::from_slice(&[4.0, 0.0, 0.0, 0.0].repeat(2))?);
         Ok((counts.to_buffer()?, softmax_backward(&y, &dy, &[2, 4], 1)?))
     };
     let _loaded = work()?;
@@ -67,7 +68,10 @@ fn s8_a_writer_waits_for_all_readers_and_readers_not_for_each_other() -> Result<
         c.run(|| x.fill(2))?;
         assert_held_back(&c);
         stalled.open();
-        assert_eq!([copies[0].to_vec()?, copies[1].to_vec()?, x.to_vec()?], [[1; LEN], [1; LEN], [2; LEN]]);
+        assert_eq!(
+            [copies[0].to_vec()?, copies[1].to_vec()?, x.to_vec()?],
+            [[1; LEN], [1; LEN], [2; LEN]]
+        );
     }
     Ok(())
 }
@@ -108,7 +112,8 @@ fn s9_pinned_memory_is_not_reused_during_its_upload() -> Result<()> {
     let stalled = stall(&stream)?;
     stream.run(|| x.upload_pinned(&PinnedBuffer::from_slice(&[3; LEN])?))?;
     stream.run(|| ordinary.upload(&[4; LEN]))?;
-    let _fives = [PinnedBuffer::from_slice(&[5_u32; LEN])?, PinnedBuffer::from_slice(&[5_u32; LEN])?];
+    let _fives =
+        [PinnedBuffer::from_slice(&[5_u32; LEN])?, PinnedBuffer::from_slice(&[5_u32; LEN])?];
     stalled.open();
     assert_eq!([x.to_vec()?, ordinary.to_vec()?], [[3; LEN], [4; LEN]]);
     Ok(())
@@ -147,7 +152,9 @@ fn s10_disjoint_halves_and_columns_overlap_in_time() -> Result<()> {
 
     let stalled = stall(&a)?;
     a.run(|| add(1, &mut left).and(first.copy_from(ones.rows(4)?.columns(..1)?)))?;
-    b.run(|| add(2, &mut right).and(gpu::mix(Grid::blocks(2), ones.rows(4)?, &ones, rest.reborrow())))?;
+    b.run(|| {
+        add(2, &mut right).and(gpu::mix(Grid::blocks(2), ones.rows(4)?, &ones, rest.reborrow()))
+    })?;
     b.synchronize()?;
     assert_held_back(&a);
     stalled.open();
@@ -163,7 +170,9 @@ fn many_small_views_stay_ordered() -> Result<()> {
     let [a, b] = fixture.streams();
     let mut x = Buffer::<u32>::zeros(400)?;
     let stalled = stall(&a)?;
-    a.run(|| (0..200).try_for_each(|index| add(index as u32, &mut *x.slice_mut(2 * index..=2 * index)?)))?;
+    a.run(|| {
+        (0..200).try_for_each(|index| add(index as u32, &mut *x.slice_mut(2 * index..=2 * index)?))
+    })?;
     let early = b.run(|| x.slice(6..7)?.to_buffer())?;
     assert_held_back(&b);
     stalled.open();

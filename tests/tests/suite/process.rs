@@ -11,7 +11,12 @@ mod kernels {
     #[kernel(block = 4)]
     pub fn greet(x: &[f32]) {
         if thread::rank() == 2 {
-            kernel_println!("thread {} of block {} has {:.2} and 100%d", thread::rank(), block::rank(), x[0]);
+            kernel_println!(
+                "thread {} of block {} has {:.2} and 100%d",
+                thread::rank(),
+                block::rank(),
+                x[0]
+            );
         }
     }
 }
@@ -57,8 +62,14 @@ fn s14_a_forked_child_gets_an_error_and_the_parent_goes_on() -> Result<()> {
     // SAFETY: the child takes no lock that another thread could hold, and leaves through `_exit`.
     let child = unsafe { libc::fork() };
     if child == 0 {
-        let results = [gpu::add(Grid::covering(4), 1, &mut y), stream.synchronize(), Device::auto().map(drop)];
-        let named = |error: &onstream::Error| error.kind() == ErrorKind::Forked && error.to_string().contains("fork");
+        let results = [
+            gpu::add(Grid::covering(4), 1, &mut y),
+            stream.synchronize(),
+            Device::auto().map(drop),
+        ];
+        let named = |error: &onstream::Error| {
+            error.kind() == ErrorKind::Forked && error.to_string().contains("fork")
+        };
         let refused = results.iter().all(|result| result.as_ref().is_err_and(named));
         drop((y, guard, stream));
         // SAFETY: ends the child.
@@ -74,7 +85,10 @@ fn s14_a_forked_child_gets_an_error_and_the_parent_goes_on() -> Result<()> {
 #[test]
 fn kernels_print() -> Result<()> {
     if let Some(output) = in_own_process(&[]) {
-        assert!(String::from_utf8_lossy(&output.stdout).contains("thread 2 of block 0 has 1.50 and 100%d\n"));
+        assert!(
+            String::from_utf8_lossy(&output.stdout)
+                .contains("thread 2 of block 0 has 1.50 and 100%d\n")
+        );
         return Ok(());
     }
     let stream = Device::auto()?.stream()?;
@@ -85,7 +99,11 @@ fn kernels_print() -> Result<()> {
 #[test]
 fn a_wrong_setting_or_device_name_is_an_error() {
     if in_own_process(&[("ONSTREAM_DEVICE", "gpu")]).is_none() {
-        assert_error(Device::auto(), ErrorKind::InvalidArgument, &["ONSTREAM_DEVICE", "\"gpu\"", "`cuda`"]);
+        assert_error(
+            Device::auto(),
+            ErrorKind::InvalidArgument,
+            &["ONSTREAM_DEVICE", "\"gpu\"", "`cuda`"],
+        );
         assert_error("cpu:99".parse::<Device>(), ErrorKind::NoDevice, &["cpu:99"]);
     }
 }

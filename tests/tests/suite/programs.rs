@@ -6,7 +6,9 @@
 use std::ops::Range;
 
 use fastrand::Rng;
-use onstream::{Buffer, CpuOptions, Device, Graph, Grid, PinnedBuffer, Result, Stream, StreamGuard};
+use onstream::{
+    Buffer, CpuOptions, Device, Graph, Grid, PinnedBuffer, Result, Stream, StreamGuard,
+};
 use onstream_tests::{gpu, gpu_turn};
 
 const WIDTH: usize = 8;
@@ -86,7 +88,8 @@ impl Part<'_> {
             }
             6 | 7 => {
                 let len = part.len().min(a.values.len());
-                let (to, from) = (part.start..part.start + len, a.values.len() - len..a.values.len());
+                let (to, from) =
+                    (part.start..part.start + len, a.values.len() - len..a.values.len());
                 target.buffer.slice_mut(to.clone())?.copy_from(&*a.buffer.slice(from.clone())?)?;
                 target.values[to].copy_from_slice(&a.values[from]);
             }
@@ -116,13 +119,24 @@ impl Part<'_> {
 
 /// A kernel on some columns of `target`, from some columns of `a` and some elements of `b`.
 fn mix(random: &mut Rng, a: &Known, b: &Known, target: &mut Known) -> Result<()> {
-    let (read, written, part) = (range(random, WIDTH), range(random, WIDTH), range(random, b.values.len()));
+    let (read, written, part) =
+        (range(random, WIDTH), range(random, WIDTH), range(random, b.values.len()));
     let y = target.buffer.rows_mut(WIDTH)?.columns(written.clone())?;
-    gpu::mix(Grid::blocks(1), a.buffer.rows(WIDTH)?.columns(read.clone())?, &b.buffer.slice(part.clone())?, y)?;
-    let (a_rows, b): (Vec<_>, _) = (a.values.chunks(WIDTH).map(|row| &row[read.clone()]).collect(), &b.values[part]);
+    gpu::mix(
+        Grid::blocks(1),
+        a.buffer.rows(WIDTH)?.columns(read.clone())?,
+        &b.buffer.slice(part.clone())?,
+        y,
+    )?;
+    let (a_rows, b): (Vec<_>, _) =
+        (a.values.chunks(WIDTH).map(|row| &row[read.clone()]).collect(), &b.values[part]);
     for (row, values) in target.values.chunks_mut(WIDTH).enumerate() {
         for (column, y) in values[written.clone()].iter_mut().enumerate() {
-            *y = gpu::mixed(*y, a_rows[row % a_rows.len()][column % read.len()], b[(row + column) % b.len()]);
+            *y = gpu::mixed(
+                *y,
+                a_rows[row % a_rows.len()][column % read.len()],
+                b[(row + column) % b.len()],
+            );
         }
     }
     Ok(())
@@ -132,14 +146,22 @@ fn mix(random: &mut Rng, a: &Known, b: &Known, target: &mut Known) -> Result<()>
 fn program(device: Device, seed: u64) -> Result<()> {
     let mut random = Rng::with_seed(seed);
     let streams = (0..random.usize(2..=4)).map(|_| device.stream()).collect::<Result<Vec<_>>>()?;
-    let mut part = |shared, own| Part { random: random.fork(), streams: &streams, shared, own, downloads: Vec::new() };
+    let mut part = |shared, own| Part {
+        random: random.fork(),
+        streams: &streams,
+        shared,
+        own,
+        downloads: Vec::new(),
+    };
 
     let mut first = part(&[], Vec::new());
     first.run(STEPS)?;
     let shared = first.own.split_off(first.own.len() / 2);
     let parts = [part(&shared, first.own), part(&shared, Vec::new())];
     let parts = std::thread::scope(|scope| {
-        parts.map(|mut part| scope.spawn(move || part.run(STEPS / 2).map(|()| part))).map(|it| it.join().unwrap())
+        parts
+            .map(|mut part| scope.spawn(move || part.run(STEPS / 2).map(|()| part)))
+            .map(|it| it.join().unwrap())
     });
     let (mut own, mut downloads) = (Vec::new(), first.downloads);
     for part in parts {
@@ -162,13 +184,18 @@ fn program(device: Device, seed: u64) -> Result<()> {
 
 #[test]
 fn random_programs_equal_their_sequential_result_and_leak_nothing() -> Result<()> {
-    let programs = std::env::var("ONSTREAM_PROGRAMS").map_or(400, |count| count.parse().expect("a count"));
+    let programs =
+        std::env::var("ONSTREAM_PROGRAMS").map_or(400, |count| count.parse().expect("a count"));
     let device = match Device::auto()? {
         gpu if gpu.is_gpu() => gpu,
         _ => Device::cpu_with(CpuOptions { checking: false, hostile_seed: Some(1) })?,
     };
     let _turn = gpu_turn(device);
-    let held = || device.release_cache().map(|()| [device.memory_stats(), device.pinned_stats()].map(|it| it.reserved));
+    let held = || {
+        device
+            .release_cache()
+            .map(|()| [device.memory_stats(), device.pinned_stats()].map(|it| it.reserved))
+    };
     let before = held()?;
     for seed in 0..programs {
         program(device, seed)?;

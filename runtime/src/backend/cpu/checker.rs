@@ -80,17 +80,25 @@ impl Checker {
 impl Shadow {
     /// Equality, without comparing the locations' file names.
     fn is(&self, other: &Self) -> bool {
-        let key = |stamp: Option<Stamp>| stamp.map(|it| (it.thread, it.touch, it.time, std::ptr::from_ref(it.at)));
-        key(self.write) == key(other.write) && self.others.map(key) == other.others.map(key) && self.copying == other.copying
+        let key = |stamp: Option<Stamp>| {
+            stamp.map(|it| (it.thread, it.touch, it.time, std::ptr::from_ref(it.at)))
+        };
+        key(self.write) == key(other.write)
+            && self.others.map(key) == other.others.map(key)
+            && self.copying == other.copying
     }
 
     fn after(&self, now: Stamp, cluster_start: u64, meetings: &Meetings) -> Result<Self, Failure> {
         let current = |stamp: Option<Stamp>| stamp.filter(|stamp| stamp.time >= cluster_start);
-        let unordered = |stamp| current(stamp).filter(|it| !meetings.ordered(it.thread, it.time, now.thread));
+        let unordered =
+            |stamp| current(stamp).filter(|it| !meetings.ordered(it.thread, it.time, now.thread));
         let [latest, earlier] = self.others.map(unordered);
         let conflicts = |other: &Stamp| other.touch != now.touch || now.touch == Touch::Write;
-        if let Some(other) = [unordered(self.write), latest, earlier].into_iter().flatten().find(conflicts) {
-            let (this, that, thread, at) = (verb(now.touch), verb(other.touch), other.thread, other.at);
+        if let Some(other) =
+            [unordered(self.write), latest, earlier].into_iter().flatten().find(conflicts)
+        {
+            let (this, that, thread, at) =
+                (verb(now.touch), verb(other.touch), other.thread, other.at);
             let message = format!(
                 "a race in shared memory: no barrier orders this {this} after the {that} by thread {thread} at {at}"
             );
@@ -101,13 +109,19 @@ impl Shadow {
         }
         let complaint = match current(self.write) {
             None => "was never written".into(),
-            Some(copy) if self.copying => format!("the copy at {} may not have reached; call `block::wait_for_copies()`", copy.at),
+            Some(copy) if self.copying => format!(
+                "the copy at {} may not have reached; call `block::wait_for_copies()`",
+                copy.at
+            ),
             Some(_) => {
                 // One from another warp stays, since a warp barrier would not order it.
                 let far = earlier.filter(|earlier| !meetings.same_warp(earlier.thread, now.thread));
                 return Ok(Self { others: [Some(now), far.or(latest).or(earlier)], ..*self });
             }
         };
-        Err(Failure::at(now.at, format!("this {} is of shared memory that {complaint}", verb(now.touch))))
+        Err(Failure::at(
+            now.at,
+            format!("this {} is of shared memory that {complaint}", verb(now.touch)),
+        ))
     }
 }

@@ -113,25 +113,33 @@ impl<'a> Runner<'a> {
         while !state.progress.failed.load(Relaxed) {
             let ready = state.meetings.borrow_mut().ready.pop_front();
             let unstarted = (state.started.get() as usize) < state.threads.len();
-            let waiting = ready.or_else(|| if unstarted { None } else { state.polite.borrow_mut().pop_front() });
+            let waiting = ready
+                .or_else(|| if unstarted { None } else { state.polite.borrow_mut().pop_front() });
             let mut fibre = match waiting.and_then(|thread| self.parked[thread as usize].take()) {
                 Some(fibre) => fibre,
                 None if unstarted => match self.stacks.take() {
                     // SAFETY: see `erased`.
-                    Ok(stack) => Fibre::with_stack(stack, move |yielder, ()| unsafe { &*erased }.run_threads(yielder)),
+                    Ok(stack) => Fibre::with_stack(stack, move |yielder, ()| {
+                        unsafe { &*erased }.run_threads(yielder)
+                    }),
                     Err(error) => {
-                        state.fail(0, Failure::at(Location::caller(), format!("no stack for it: {error}")));
+                        state.fail(
+                            0,
+                            Failure::at(Location::caller(), format!("no stack for it: {error}")),
+                        );
                         break;
                     }
                 },
                 None => {
                     let deadlock = state.meetings.borrow().deadlock();
                     deadlock.into_iter().for_each(|(thread, failure)| state.fail(thread, failure));
- break;
+                    break;
                 }
             };
             match fibre.resume(()) {
-                CoroutineResult::Yield(()) => self.parked[state.running.get() as usize] = Some(fibre),
+                CoroutineResult::Yield(()) => {
+                    self.parked[state.running.get() as usize] = Some(fibre)
+                }
                 CoroutineResult::Return(()) => self.stacks.put(fibre.into_stack()),
             }
         }
@@ -152,7 +160,9 @@ impl State<'_> {
     fn start_cluster(&self, cluster: usize) {
         let [width, height, _] = self.launch.dimensions.grid.map(|size| size as usize);
         let rank = cluster * self.launch.dimensions.cluster as usize;
-        self.first_block.set([rank % width, rank / width % height, rank / (width * height)].map(|at| at as u32));
+        self.first_block.set(
+            [rank % width, rank / width % height, rank / (width * height)].map(|at| at as u32),
+        );
         self.started.set(0);
         self.meetings.borrow_mut().start_cluster();
         if let Some(checker) = &self.checker {
@@ -179,7 +189,8 @@ impl State<'_> {
         // SAFETY: `simt` keeps no reference to the lane across a call into the executor.
         let lane = unsafe { &mut *self.lane.get() };
         (lane.thread, lane.block, lane.cluster_rank) = self.place(thread);
-        lane.shared = self.shared_base().wrapping_add(lane.cluster_rank as usize * lane.shared_stride);
+        lane.shared =
+            self.shared_base().wrapping_add(lane.cluster_rank as usize * lane.shared_stride);
     }
 
     fn run_threads(&self, yielder: &Yielder<(), ()>) {
@@ -192,7 +203,9 @@ impl State<'_> {
                 return self.fail(thread, failure);
             }
             // Waiting threads go first, which keeps few stacks in use.
-            if self.started.get() as usize == self.threads.len() || !self.meetings.borrow().ready.is_empty() {
+            if self.started.get() as usize == self.threads.len()
+                || !self.meetings.borrow().ready.is_empty()
+            {
                 return;
             }
         }
@@ -213,8 +226,18 @@ impl State<'_> {
     #[cold]
     fn fail(&self, thread: u32, Failure { file, line, message }: Failure) {
         let (ticket, (thread, block, _)) = (self.launch.ticket(), self.place(thread));
-        let (kernel, file, message) = (self.launch.kernel.name().as_bytes(), file.as_bytes(), message.as_bytes());
-        let site = Site { sequence: ticket.sequence, kernel, file, line, block, thread, message, bounds: None };
+        let (kernel, file, message) =
+            (self.launch.kernel.name().as_bytes(), file.as_bytes(), message.as_bytes());
+        let site = Site {
+            sequence: ticket.sequence,
+            kernel,
+            file,
+            line,
+            block,
+            thread,
+            message,
+            bounds: None,
+        };
         // SAFETY: a ticket's record outlives its launch.
         unsafe { &*ticket.record }.report(site);
         self.progress.failed.store(true, Relaxed);
@@ -264,13 +287,19 @@ impl Executor for State<'_> {
     fn touch(&self, touch: Touch, address: *mut u8, bytes: usize, at: At) {
         let Some(checker) = &self.checker else { return };
         let access = (self.running.get(), touch, at);
-        let checked = checker.borrow_mut().touch(&self.meetings.borrow(), access, self.offsets(address, bytes));
+        let checked = checker.borrow_mut().touch(
+            &self.meetings.borrow(),
+            access,
+            self.offsets(address, bytes),
+        );
         checked.unwrap_or_else(|failure| self.stop(failure));
     }
 
     fn delay_copy(&self, to: *mut u8, data: &[u8], at: At) {
         self.touch(Touch::Write, to, data.len(), at);
-        self.checker.iter().for_each(|checker| checker.borrow_mut().start_copy(self.offsets(to, data.len())));
+        self.checker
+            .iter()
+            .for_each(|checker| checker.borrow_mut().start_copy(self.offsets(to, data.len())));
         self.copies.borrow_mut()[self.running.get() as usize].push((to, data.into(), at));
     }
 

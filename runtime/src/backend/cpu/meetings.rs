@@ -46,15 +46,26 @@ fn describe((meeting, _): Place) -> &'static str {
 }
 
 fn only_some(place: Place, others: &str) -> Failure {
-    Failure::at(place.1, format!("only some threads reach this {}; the others {others}", describe(place)))
+    Failure::at(
+        place.1,
+        format!("only some threads reach this {}; the others {others}", describe(place)),
+    )
 }
 
 impl Meetings {
     pub fn new(block_threads: u32, blocks: u32, checking: bool) -> Self {
         let warps = block_threads.div_ceil(32);
         let warp_sizes = (0..warps * blocks).map(|warp| 32.min(block_threads - warp % warps * 32));
-        let sizes = warp_sizes.chain((0..blocks).map(|_| block_threads)).chain([block_threads * blocks]);
-        let group = |size| Group { size, live: size, waiting: Vec::new(), place: None, held: 0, synchronised: 0 };
+        let sizes =
+            warp_sizes.chain((0..blocks).map(|_| block_threads)).chain([block_threads * blocks]);
+        let group = |size| Group {
+            size,
+            live: size,
+            waiting: Vec::new(),
+            place: None,
+            held: 0,
+            synchronised: 0,
+        };
         let groups_of = |thread: u32| {
             let (block, rank) = (thread / block_threads, thread % block_threads);
             [block * warps + rank / 32, blocks * warps + block, blocks * warps + blocks]
@@ -96,10 +107,17 @@ impl Meetings {
             return Err(only_some(place, "have returned"));
         }
         if self.checking && first != place {
-            return Err(only_some(place, &format!("wait at the {} at {}", describe(first), first.1)));
+            return Err(only_some(
+                place,
+                &format!("wait at the {} at {}", describe(first), first.1),
+            ));
         }
         let waits = group.waiting.len() as u32 + 1 < group.live;
-        if waits { group.waiting.push(thread) } else { self.release(index) }
+        if waits {
+            group.waiting.push(thread)
+        } else {
+            self.release(index)
+        }
         Ok(waits)
     }
 
@@ -130,7 +148,8 @@ impl Meetings {
 
     /// A thread that still waits when none can run, and why.
     pub fn deadlock(&self) -> Option<(u32, Failure)> {
-        let mut stuck = self.groups.iter().filter_map(|group| Some((*group.waiting.first()?, group.place?)));
+        let mut stuck =
+            self.groups.iter().filter_map(|group| Some((*group.waiting.first()?, group.place?)));
         let (thread, place) = stuck.next()?;
         let others = match stuck.find(|(_, other)| *other != place) {
             Some((_, other)) => format!("wait at the {} at {}", describe(other), other.1),
@@ -142,8 +161,10 @@ impl Meetings {
     /// Whether a barrier has ordered what `earlier` did at `time` before what `thread` does now.
     #[inline]
     pub fn ordered(&self, earlier: u32, time: u64, thread: u32) -> bool {
-        let common = self.groups_of[earlier as usize].into_iter().zip(self.groups_of[thread as usize]);
-        earlier == thread || { common }.any(|(a, b)| a == b && self.groups[a as usize].synchronised > time)
+        let common =
+            self.groups_of[earlier as usize].into_iter().zip(self.groups_of[thread as usize]);
+        earlier == thread || { common }
+            .any(|(a, b)| a == b && self.groups[a as usize].synchronised > time)
     }
 
     pub fn same_warp(&self, a: u32, b: u32) -> bool {

@@ -127,7 +127,9 @@ impl Driver for Processor {
 
     fn elapsed(&self, start: RawEvent, end: RawEvent) -> Result<Duration> {
         let [start, end] = [start, end].map(|event| moment(event).get().copied());
-        Ok(end.zip(start).map_or(Duration::ZERO, |(end, start)| end.saturating_duration_since(start)))
+        Ok(end
+            .zip(start)
+            .map_or(Duration::ZERO, |(end, start)| end.saturating_duration_since(start)))
     }
 
     fn notify(&self, stream: RawStream, callback: Callback) -> Result<()> {
@@ -158,19 +160,27 @@ impl Driver for Processor {
     fn allocate_pinned(&self, bytes: usize) -> Result<Option<usize>> {
         let layout = Layout::from_size_align(bytes.max(1), ALIGNMENT).ok();
         // SAFETY: the size is not zero.
-        Ok(layout.map(|layout| unsafe { alloc::alloc_zeroed(layout) } as usize).filter(|&at| at != 0))
+        Ok(layout
+            .map(|layout| unsafe { alloc::alloc_zeroed(layout) } as usize)
+            .filter(|&at| at != 0))
     }
 
     unsafe fn free(&self, address: usize, bytes: usize, _: bool) {
         // SAFETY: allocated above with this layout.
-        unsafe { alloc::dealloc(address as _, Layout::from_size_align_unchecked(bytes.max(1), ALIGNMENT)) }
+        unsafe {
+            alloc::dealloc(address as _, Layout::from_size_align_unchecked(bytes.max(1), ALIGNMENT))
+        }
     }
 
     fn trim(&self) -> Result<()> {
         Ok(())
     }
 
-    unsafe fn copy(&self, stream: RawStream, Transfer { to, from, width, rows }: Transfer) -> Result<()> {
+    unsafe fn copy(
+        &self,
+        stream: RawStream,
+        Transfer { to, from, width, rows }: Transfer,
+    ) -> Result<()> {
         self.run(stream, move || {
             for row in 0..rows {
                 let (to, from) = (to.0 + row * to.1, from.0 + row * from.1);
@@ -180,11 +190,19 @@ impl Driver for Processor {
         })
     }
 
-    unsafe fn fill(&self, stream: RawStream, to: usize, pattern: &[u8], count: usize) -> Result<()> {
+    unsafe fn fill(
+        &self,
+        stream: RawStream,
+        to: usize,
+        pattern: &[u8],
+        count: usize,
+    ) -> Result<()> {
         let (bytes, run) = (count * pattern.len(), pattern.repeat(ALIGNMENT));
         self.run(stream, move || {
             // SAFETY: the trait's contract.
-            for piece in unsafe { std::slice::from_raw_parts_mut(to as *mut u8, bytes) }.chunks_mut(run.len()) {
+            for piece in unsafe { std::slice::from_raw_parts_mut(to as *mut u8, bytes) }
+                .chunks_mut(run.len())
+            {
                 piece.copy_from_slice(&run[..piece.len()]);
             }
         })
@@ -202,7 +220,9 @@ impl Driver for Processor {
         arguments: (*const u8, usize),
     ) -> Result<()> {
         // SAFETY: the trait's contract.
-        let launch = Arc::new(unsafe { grid::Launch::new(kernel, *dimensions, arguments, self.options.checking) });
+        let launch = Arc::new(unsafe {
+            grid::Launch::new(kernel, *dimensions, arguments, self.options.checking)
+        });
         let cores = self.cores;
         self.run(stream, move || launch.run(cores))
     }
@@ -213,7 +233,9 @@ impl Driver for Processor {
     }
 
     fn end_capture(&self, stream: RawStream) -> Result<RawGraph> {
-        Ok(RawGraph(into_handle(GraphState::from(lock(&CAPTURES).remove(&stream.0).unwrap_or_default()))))
+        Ok(RawGraph(into_handle(GraphState::from(
+            lock(&CAPTURES).remove(&stream.0).unwrap_or_default(),
+        ))))
     }
 
     unsafe fn replay(&self, stream: RawStream, graph: RawGraph) -> Result<()> {

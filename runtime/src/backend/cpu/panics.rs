@@ -32,7 +32,10 @@ pub fn install_hook() {
             let other = panic::take_hook();
             panic::set_hook(Box::new(move |info| match info.location() {
                 Some(location) if Lane::is_running() => {
-                    LATEST.set(Some(Failure::at(location, info.payload_as_str().unwrap_or_default().into())));
+                    LATEST.set(Some(Failure::at(
+                        location,
+                        info.payload_as_str().unwrap_or_default().into(),
+                    )));
                 }
                 _ => other(info),
             }));

@@ -62,10 +62,15 @@ pub fn seed(seed: u64) {
 }
 
 pub fn push(stream: RawStream, step: Step, hostile: bool) {
-    let is_full = |state: &State| state.queues.get(&stream.0).is_some_and(|it| it.steps.len() >= MAX_QUEUED);
+    let is_full =
+        |state: &State| state.queues.get(&stream.0).is_some_and(|it| it.steps.len() >= MAX_QUEUED);
     let mut state = help_while(lock(&STATE), is_full);
     let priority = hostile.then(|| state.random.u32(..));
-    let queue = state.queues.entry(stream.0).or_insert(Queue { steps: VecDeque::new(), running: false, priority });
+    let queue = state.queues.entry(stream.0).or_insert(Queue {
+        steps: VecDeque::new(),
+        running: false,
+        priority,
+    });
     queue.steps.push_back(step);
     start(stream.0, queue);
 }
@@ -139,8 +144,11 @@ fn step(mut state: Locked, stream: usize) -> Locked {
 /// Runs one step of the most urgent hostile stream, and says whether there was one.
 fn hostile_step(mut state: Locked) -> (Locked, bool) {
     let State { queues, random, .. } = &mut *state;
-    let ready = queues.iter_mut().filter(|(_, it)| it.priority.is_some() && !it.running && it.can_step());
-    let Some((&stream, queue)) = ready.max_by_key(|(_, queue)| queue.priority) else { return (state, false) };
+    let ready =
+        queues.iter_mut().filter(|(_, it)| it.priority.is_some() && !it.running && it.can_step());
+    let Some((&stream, queue)) = ready.max_by_key(|(_, queue)| queue.priority) else {
+        return (state, false);
+    };
     queue.running = true;
     if random.u32(..8) == 0 {
         queue.priority = Some(random.u32(..));

@@ -42,7 +42,8 @@ impl Stacks {
         // Threads that never wait for each other all run on the first.
         if self.taken == 1 {
             let full = |reserved: &mut usize| *reserved + self.threads > BUDGET;
-            *RELEASED.wait_while(lock(&RESERVED), full).unwrap_or_else(PoisonError::into_inner) += self.threads;
+            *RELEASED.wait_while(lock(&RESERVED), full).unwrap_or_else(PoisonError::into_inner) +=
+                self.threads;
         }
         self.taken += 1;
         lock(&SPARE).pop().map_or_else(|| DefaultStack::new(STACK_BYTES), |spare| Ok(spare.0))

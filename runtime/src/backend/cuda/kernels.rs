@@ -13,7 +13,8 @@ use crate::{Error, ErrorKind, KernelInfo, Properties, Result};
 /// Compiles the kernel for the current context. Its module stays loaded.
 pub fn load(kernel: &KernelInfo, properties: &Properties) -> Result<RawFunction> {
     let doing = format!("loading kernel `{}`", kernel.name());
-    let c_string = |text: String| CString::new(text).map_err(|_| Error::invalid("a kernel's PTX holds a NUL"));
+    let c_string =
+        |text: String| CString::new(text).map_err(|_| Error::invalid("a kernel's PTX holds a NUL"));
     let (ptx, entry) = (c_string(kernel.ptx(properties.arch)?)?, c_string(kernel.entry().into())?);
     let mut log = [0_u8; 4096];
     let mut options = [
@@ -21,18 +22,32 @@ pub fn load(kernel: &KernelInfo, properties: &Properties) -> Result<RawFunction>
         CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
         CUjit_option::CU_JIT_GENERATE_LINE_INFO,
     ];
-    let mut values = [log.as_mut_ptr() as usize, log.len() - 1, 1].map(|value| value as *mut c_void);
+    let mut values =
+        [log.as_mut_ptr() as usize, log.len() - 1, 1].map(|value| value as *mut c_void);
     let (mut module, mut function) = (null_mut(), null_mut());
     // SAFETY: C strings, as many values as options, a log of the stated size, and places to write.
     unsafe {
-        let loaded = sys::cuModuleLoadDataEx(&mut module, ptx.as_ptr().cast(), 3, options.as_mut_ptr(), values.as_mut_ptr());
+        let loaded = sys::cuModuleLoadDataEx(
+            &mut module,
+            ptx.as_ptr().cast(),
+            3,
+            options.as_mut_ptr(),
+            values.as_mut_ptr(),
+        );
         check(loaded, &doing).map_err(|error| match CStr::from_bytes_until_nul(&log) {
-            Ok(log) if !log.is_empty() => Error::new(ErrorKind::Driver, format_args!("{error}\n{}", log.to_string_lossy())),
+            Ok(log) if !log.is_empty() => {
+                Error::new(ErrorKind::Driver, format_args!("{error}\n{}", log.to_string_lossy()))
+            }
             _ => error,
         })?;
         check(sys::cuModuleGetFunction(&mut function, module, entry.as_ptr()), &doing)?;
-        let set = |attribute, value: usize| check(sys::cuFuncSetAttribute(function, attribute, value as i32), &doing);
-        set(Attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, properties.shared_per_block)?;
+        let set = |attribute, value: usize| {
+            check(sys::cuFuncSetAttribute(function, attribute, value as i32), &doing)
+        };
+        set(
+            Attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+            properties.shared_per_block,
+        )?;
         if kernel.rules().clustered() && properties.max_cluster > 1 {
             set(Attribute::CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1)?;
         }
@@ -50,12 +65,25 @@ pub unsafe fn launch(
     (arguments, mut len): (*const u8, usize),
 ) -> CUresult {
     // `CU_LAUNCH_PARAM_BUFFER_POINTER`, `.._SIZE` and `.._END`: one copy for all the arguments.
-    let mut extra = [1, arguments as usize, 2, (&raw mut len) as usize, 0].map(|word| word as *mut c_void);
+    let mut extra =
+        [1, arguments as usize, 2, (&raw mut len) as usize, 0].map(|word| word as *mut c_void);
     let (function, stream, extra) = (function.0 as _, stream.0 as _, extra.as_mut_ptr());
     if cluster == 1 {
         // SAFETY: the caller's promise.
         return unsafe {
-            sys::cuLaunchKernel(function, x, y, z, width, height, depth, shared_bytes, stream, null_mut(), extra)
+            sys::cuLaunchKernel(
+                function,
+                x,
+                y,
+                z,
+                width,
+                height,
+                depth,
+                shared_bytes,
+                stream,
+                null_mut(),
+                extra,
+            )
         };
     }
     // SAFETY: all zeros is a valid attribute, and the rest is the caller's promise.

@@ -14,7 +14,8 @@ use crate::{Error, ErrorKind, Result};
 const OLDEST_DRIVER: c_int = 12_000;
 
 /// In the order in which cudarc tries them.
-const NAMES: &[&str] = if cfg!(windows) { &["nvcuda.dll"] } else { &["libcuda.so", "libcuda.so.1"] };
+const NAMES: &[&str] =
+    if cfg!(windows) { &["nvcuda.dll"] } else { &["libcuda.so", "libcuda.so.1"] };
 
 pub struct Library {
     /// cudarc has this function or its successor, by a feature that the user chooses.
@@ -40,8 +41,12 @@ fn open() -> Result<libloading::Library> {
             Ok(library) => return Ok(library),
             Err(error) => {
                 // The loader names the file that it found, with its folder, if it could not use it.
-                let why = std::error::Error::source(&error).map(ToString::to_string).unwrap_or_default();
-                if cfg!(target_os = "linux") && !why.starts_with(name) && !why.contains(&format!(" {name}:")) {
+                let why =
+                    std::error::Error::source(&error).map(ToString::to_string).unwrap_or_default();
+                if cfg!(target_os = "linux")
+                    && !why.starts_with(name)
+                    && !why.contains(&format!(" {name}:"))
+                {
                     failure = broken(why);
                 }
             }
@@ -55,7 +60,8 @@ fn load() -> Result<Library> {
     let (mut version, mut devices) = (0, 0);
     // SAFETY: these are the signatures in `cuda.h`, and each call gets a valid place to write.
     unsafe {
-        let get_version = loaded.get::<unsafe extern "C" fn(*mut c_int) -> c_int>("cuDriverGetVersion");
+        let get_version =
+            loaded.get::<unsafe extern "C" fn(*mut c_int) -> c_int>("cuDriverGetVersion");
         get_version.map_err(|_| broken("its library has no `cuDriverGetVersion`"))?(&mut version);
         if version < OLDEST_DRIVER {
             let (major, minor) = (version / 1000, version % 1000 / 10);
@@ -87,8 +93,12 @@ fn failure(result: CUresult, doing: &str) -> Error {
         if text.is_null() { c"unknown error" } else { CStr::from_ptr(text) }
     };
     // A trap ends the context, and every later call fails without saying where.
-    let trapped = crate::order::trapped().filter(|_| result as u32 >= CUresult::CUDA_ERROR_ILLEGAL_ADDRESS as u32);
+    let trapped = crate::order::trapped()
+        .filter(|_| result as u32 >= CUresult::CUDA_ERROR_ILLEGAL_ADDRESS as u32);
     trapped.unwrap_or_else(|| {
-        Error::new(ErrorKind::Driver, format_args!("{doing} failed: {} ({result:?})", text.to_string_lossy()))
+        Error::new(
+            ErrorKind::Driver,
+            format_args!("{doing} failed: {} ({result:?})", text.to_string_lossy()),
+        )
     })
 }

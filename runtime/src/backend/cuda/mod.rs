@@ -36,13 +36,18 @@ fn create_stream(context: Context, priority: Priority) -> Result<RawStream> {
     let priority = if priority == Priority::High { i32::MIN / 2 } else { 0 };
     let (mut stream, flags) = (null_mut(), sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32);
     // SAFETY: see the module's text.
-    let created = context.apart(|| unsafe { sys::cuStreamCreateWithPriority(&mut stream, flags, priority) });
+    let created =
+        context.apart(|| unsafe { sys::cuStreamCreateWithPriority(&mut stream, flags, priority) });
     check(created, "creating a stream").map(|()| RawStream(stream as usize))
 }
 
 /// `false` if the driver had no room.
 fn allocated(result: CUresult, doing: &str) -> Result<bool> {
-    if result == CUresult::CUDA_ERROR_OUT_OF_MEMORY { Ok(false) } else { check(result, doing).map(|()| true) }
+    if result == CUresult::CUDA_ERROR_OUT_OF_MEMORY {
+        Ok(false)
+    } else {
+        check(result, doing).map(|()| true)
+    }
 }
 
 unsafe extern "C" fn call_back(_: CUstream, status: CUresult, callback: *mut c_void) {
@@ -71,7 +76,8 @@ impl Driver for Gpu {
     }
 
     fn identify(&self, stream: RawStream) -> Result<Option<u64>> {
-        let (doing, none) = ("adopting a stream", sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE);
+        let (doing, none) =
+            ("adopting a stream", sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE);
         let (mut status, mut id) = (none, 0);
         // SAFETY: see the module's text.
         self.context.within(|| unsafe {
@@ -84,10 +90,16 @@ impl Driver for Gpu {
     }
 
     fn create_event(&self, timed: bool) -> Result<RawEvent> {
-        let flags = if timed { CUevent_flags::CU_EVENT_DEFAULT } else { CUevent_flags::CU_EVENT_DISABLE_TIMING };
+        let flags = if timed {
+            CUevent_flags::CU_EVENT_DEFAULT
+        } else {
+            CUevent_flags::CU_EVENT_DISABLE_TIMING
+        };
         let mut event = null_mut();
         // SAFETY: see the module's text.
-        self.context.call("creating an event", || unsafe { sys::cuEventCreate(&mut event, flags as u32) })?;
+        self.context.call("creating an event", || unsafe {
+            sys::cuEventCreate(&mut event, flags as u32)
+        })?;
         Ok(RawEvent(event as usize))
     }
 
@@ -98,11 +110,14 @@ impl Driver for Gpu {
 
     fn record(&self, event: RawEvent, stream: RawStream) -> Result<()> {
         // SAFETY: see the module's text.
-        self.context.call("recording an event", || unsafe { sys::cuEventRecord(event.0 as _, stream.0 as _) })
+        self.context.call("recording an event", || unsafe {
+            sys::cuEventRecord(event.0 as _, stream.0 as _)
+        })
     }
 
     fn wait(&self, stream: RawStream, event: RawEvent, captured: bool) -> Result<()> {
-        let flags = if captured { sys::CUevent_wait_flags::CU_EVENT_WAIT_EXTERNAL as u32 } else { 0 };
+        let flags =
+            if captured { sys::CUevent_wait_flags::CU_EVENT_WAIT_EXTERNAL as u32 } else { 0 };
         // SAFETY: see the module's text.
         let wait = || unsafe { sys::cuStreamWaitEvent(stream.0 as _, event.0 as _, flags) };
         self.context.call("making a stream wait", wait)
@@ -118,13 +133,18 @@ impl Driver for Gpu {
 
     fn synchronize(&self, event: RawEvent) -> Result<()> {
         // SAFETY: see the module's text.
-        check(self.context.apart(|| unsafe { sys::cuEventSynchronize(event.0 as _) }), "waiting for a stream")
+        check(
+            self.context.apart(|| unsafe { sys::cuEventSynchronize(event.0 as _) }),
+            "waiting for a stream",
+        )
     }
 
     fn elapsed(&self, start: RawEvent, end: RawEvent) -> Result<Duration> {
         let mut milliseconds = 0.0;
         // SAFETY: see the module's text.
-        let timed = || unsafe { (self.library.event_elapsed_time)(&mut milliseconds, start.0 as _, end.0 as _) };
+        let timed = || unsafe {
+            (self.library.event_elapsed_time)(&mut milliseconds, start.0 as _, end.0 as _)
+        };
         check(self.context.apart(timed), "timing events")?;
         Ok(Duration::from_secs_f64(f64::from(milliseconds.max(0.0)) / 1e3))
     }
@@ -133,21 +153,28 @@ impl Driver for Gpu {
         let callback = Box::into_raw(Box::new(callback));
         // Unlike `cuLaunchHostFunc`, this also calls back when the context fails.
         // SAFETY: see the module's text.
-        let add = || unsafe { sys::cuStreamAddCallback(stream.0 as _, Some(call_back), callback.cast(), 0) };
+        let add = || unsafe {
+            sys::cuStreamAddCallback(stream.0 as _, Some(call_back), callback.cast(), 0)
+        };
         // SAFETY: the driver did not take the box.
-        self.context.call("awaiting a stream", add).inspect_err(|_| drop(unsafe { Box::from_raw(callback) }))
+        self.context
+            .call("awaiting a stream", add)
+            .inspect_err(|_| drop(unsafe { Box::from_raw(callback) }))
     }
 
     unsafe fn hold(&self, stream: RawStream, flag: usize) -> Result<()> {
         let equal = sys::CUstreamWaitValue_flags::CU_STREAM_WAIT_VALUE_EQ as u32;
         // SAFETY: see the module's text.
-        self.context.call("closing a gate", || unsafe { sys::cuStreamWaitValue32_v2(stream.0 as _, flag as _, 1, equal) })
+        self.context.call("closing a gate", || unsafe {
+            sys::cuStreamWaitValue32_v2(stream.0 as _, flag as _, 1, equal)
+        })
     }
 
     fn opened(&self) {}
 
     fn allocate(&self, stream: Option<RawStream>, bytes: usize) -> Result<Option<usize>> {
-        let (doing, on, mut address) = ("allocating", stream.unwrap_or(self.housekeeping).0 as _, 0);
+        let (doing, on, mut address) =
+            ("allocating", stream.unwrap_or(self.housekeeping).0 as _, 0);
         // SAFETY: see the module's text.
         self.context.apart(|| unsafe {
             if !allocated(sys::cuMemAllocAsync(&mut address, bytes, on), doing)? {
@@ -162,9 +189,11 @@ impl Driver for Gpu {
     }
 
     fn allocate_pinned(&self, bytes: usize) -> Result<Option<usize>> {
-        let (mut address, flags) = (null_mut(), sys::CU_MEMHOSTALLOC_PORTABLE | sys::CU_MEMHOSTALLOC_DEVICEMAP);
+        let (mut address, flags) =
+            (null_mut(), sys::CU_MEMHOSTALLOC_PORTABLE | sys::CU_MEMHOSTALLOC_DEVICEMAP);
         // SAFETY: see the module's text.
-        let result = self.context.apart(|| unsafe { sys::cuMemHostAlloc(&mut address, bytes, flags) });
+        let result =
+            self.context.apart(|| unsafe { sys::cuMemHostAlloc(&mut address, bytes, flags) });
         Ok(allocated(result, "allocating pinned memory")?.then(|| {
             // SAFETY: just allocated, with this size.
             unsafe { address.write_bytes(0, bytes) };
@@ -185,13 +214,22 @@ impl Driver for Gpu {
     fn trim(&self) -> Result<()> {
         // The driver's pool gives up its free memory when a stream that freed is synchronised.
         // SAFETY: see the module's text.
-        check(self.context.apart(|| unsafe { sys::cuStreamSynchronize(self.housekeeping.0 as _) }), "freeing memory")
+        check(
+            self.context.apart(|| unsafe { sys::cuStreamSynchronize(self.housekeeping.0 as _) }),
+            "freeing memory",
+        )
     }
 
-    unsafe fn copy(&self, stream: RawStream, Transfer { to, from, width, rows }: Transfer) -> Result<()> {
+    unsafe fn copy(
+        &self,
+        stream: RawStream,
+        Transfer { to, from, width, rows }: Transfer,
+    ) -> Result<()> {
         if rows == 1 {
             // SAFETY: see the module's text.
-            return self.context.call("copying", || unsafe { sys::cuMemcpyAsync(to.0 as _, from.0 as _, width, stream.0 as _) });
+            return self.context.call("copying", || unsafe {
+                sys::cuMemcpyAsync(to.0 as _, from.0 as _, width, stream.0 as _)
+            });
         }
         let unified = sys::CUmemorytype::CU_MEMORYTYPE_UNIFIED;
         let copy = sys::CUDA_MEMCPY2D {
@@ -213,15 +251,24 @@ impl Driver for Gpu {
             Height: rows,
         };
         // SAFETY: see the module's text.
-        self.context.call("copying rows", || unsafe { sys::cuMemcpy2DAsync_v2(&copy, stream.0 as _) })
+        self.context
+            .call("copying rows", || unsafe { sys::cuMemcpy2DAsync_v2(&copy, stream.0 as _) })
     }
 
-    unsafe fn fill(&self, stream: RawStream, to: usize, pattern: &[u8], count: usize) -> Result<()> {
+    unsafe fn fill(
+        &self,
+        stream: RawStream,
+        to: usize,
+        pattern: &[u8],
+        count: usize,
+    ) -> Result<()> {
         let (to, stream) = (to as _, stream.0 as _);
         // SAFETY: see the module's text.
         self.context.call("filling", || unsafe {
             match *pattern {
-                [a, b, c, d] => sys::cuMemsetD32Async(to, u32::from_ne_bytes([a, b, c, d]), count, stream),
+                [a, b, c, d] => {
+                    sys::cuMemsetD32Async(to, u32::from_ne_bytes([a, b, c, d]), count, stream)
+                }
                 [a, b] => sys::cuMemsetD16Async(to, u16::from_ne_bytes([a, b]), count, stream),
                 _ => sys::cuMemsetD8Async(to, pattern[0], count, stream),
             }
@@ -241,7 +288,10 @@ impl Driver for Gpu {
         arguments: (*const u8, usize),
     ) -> Result<()> {
         // SAFETY: see the module's text.
-        match self.context.within(|| unsafe { kernels::launch(stream, function, dimensions, arguments) }) {
+        match self
+            .context
+            .within(|| unsafe { kernels::launch(stream, function, dimensions, arguments) })
+        {
             CUresult::CUDA_SUCCESS => Ok(()),
             failure => check(failure, &format!("launching kernel `{}`", kernel.name())),
         }
@@ -250,7 +300,9 @@ impl Driver for Gpu {
     fn begin_capture(&self, stream: RawStream) -> Result<()> {
         let relaxed = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
         // SAFETY: see the module's text.
-        self.context.call("starting a capture", || unsafe { sys::cuStreamBeginCapture_v2(stream.0 as _, relaxed) })
+        self.context.call("starting a capture", || unsafe {
+            sys::cuStreamBeginCapture_v2(stream.0 as _, relaxed)
+        })
     }
 
     fn end_capture(&self, stream: RawStream) -> Result<RawGraph> {
@@ -266,7 +318,9 @@ impl Driver for Gpu {
 
     unsafe fn replay(&self, stream: RawStream, graph: RawGraph) -> Result<()> {
         // SAFETY: see the module's text.
-        self.context.call("replaying a graph", || unsafe { sys::cuGraphLaunch(graph.0 as _, stream.0 as _) })
+        self.context.call("replaying a graph", || unsafe {
+            sys::cuGraphLaunch(graph.0 as _, stream.0 as _)
+        })
     }
 
     fn destroy_graph(&self, graph: RawGraph) {

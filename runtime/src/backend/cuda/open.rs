@@ -17,7 +17,8 @@ const OLDEST_ARCH: u32 = 75;
 pub fn open(ordinal: usize) -> Result<(Box<dyn Driver>, Properties)> {
     let library = library::get()?;
     if ordinal >= library.devices {
-        let message = format!("there is no cuda:{ordinal}; the NVIDIA driver sees {} GPUs", library.devices);
+        let message =
+            format!("there is no cuda:{ordinal}; the NVIDIA driver sees {} GPUs", library.devices);
         return Err(Error::new(ErrorKind::NoDevice, message));
     }
     let doing = &format!("opening cuda:{ordinal}");
@@ -25,26 +26,34 @@ pub fn open(ordinal: usize) -> Result<(Box<dyn Driver>, Properties)> {
     // SAFETY: the ordinal exists, and each call gets a valid place to write.
     unsafe {
         check(sys::cuDeviceGet(&mut device, ordinal as i32), doing)?;
-        check(sys::cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32 - 1, device), doing)?;
+        check(
+            sys::cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32 - 1, device),
+            doing,
+        )?;
     }
     let attribute = |attribute| {
         let mut value = 0;
         // SAFETY: as above.
-        check(unsafe { sys::cuDeviceGetAttribute(&mut value, attribute, device) }, doing).map(|()| value as usize)
+        check(unsafe { sys::cuDeviceGetAttribute(&mut value, attribute, device) }, doing)
+            .map(|()| value as usize)
     };
     let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned();
     let mut arch = (10 * attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
-        + attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?) as u32;
+        + attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?)
+        as u32;
     if arch < OLDEST_ARCH {
         let message = format!("{name} is sm_{arch}, and onstream needs sm_{OLDEST_ARCH} or newer");
         return Err(Error::new(ErrorKind::Driver, message));
     }
     if attribute(Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? == 0 {
-        let message = format!("{name} has no stream-ordered allocation in this driver mode, and onstream needs it");
+        let message = format!(
+            "{name} has no stream-ordered allocation in this driver mode, and onstream needs it"
+        );
         return Err(Error::new(ErrorKind::Driver, message));
     }
     let mut shared_per_block =
-        attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)? - Scope::RESERVED_SHARED;
+        attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?
+            - Scope::RESERVED_SHARED;
     let parse = |value: &str| value.parse().ok().filter(|arch| [75, 80, 86, 89, 90].contains(arch));
     if let Some(cap) = settings::read("ONSTREAM_MAX_ARCH", "75, 80, 86, 89 or 90", parse)? {
         (arch, shared_per_block) = (arch.min(cap), shared_per_block.min(shared_limit(cap)));

@@ -185,7 +185,8 @@ pub fn shuffle<T: Plain>(mut value: T, route: Route, operand: u32) -> T {
 #[track_caller]
 pub fn ballot(vote: bool) -> u32 {
     // SAFETY: read before this thread's next call.
-    let votes = unsafe { *executor().exchange(crate::warp::lane(), vote.into(), Location::caller()) };
+    let votes =
+        unsafe { *executor().exchange(crate::warp::lane(), vote.into(), Location::caller()) };
     (0..crate::warp::lanes()).fold(0, |mask, lane| mask | ((votes[lane] & 1) as u32) << lane)
 }
 

@@ -41,8 +41,16 @@ macro_rules! pair {
 macro_rules! round_to_bf16 {
     ($to:literal, $from:literal) => {
         concat!(
-            "bfe.u32 t, ", $from, ", 16, 1; add.u32 t, t, ", $from, "; add.u32 t, t, 0x7fff; ",
-            "testp.notanumber.f32 p, ", $from, "; selp.b32 ", $to, ", 0x7fff0000, t, p; "
+            "bfe.u32 t, ",
+            $from,
+            ", 16, 1; add.u32 t, t, ",
+            $from,
+            "; add.u32 t, t, 0x7fff; ",
+            "testp.notanumber.f32 p, ",
+            $from,
+            "; selp.b32 ",
+            $to,
+            ", 0x7fff0000, t, p; "
         )
     };
 }

@@ -19,7 +19,9 @@ pub(super) fn tagged(offset: u32) -> *mut u8 {
 pub fn shared_base() -> *mut u8 {
     let offset: u32;
     // SAFETY: reads the address of an array that the builder declares in each module.
-    unsafe { asm!("mov.u32 {}, onstream_shared;", out(reg32) offset, options(pure, nomem, nostack)) };
+    unsafe {
+        asm!("mov.u32 {}, onstream_shared;", out(reg32) offset, options(pure, nomem, nostack))
+    };
     tagged(offset)
 }
 
@@ -103,7 +105,13 @@ pub unsafe fn load_if(wanted: bool, space: Space, from: *const u8, bytes: usize)
 }
 
 #[inline(always)]
-pub unsafe fn store_if(wanted: bool, space: Space, to: *mut u8, bytes: usize, Packet([a, b, c, d]): Packet) {
+pub unsafe fn store_if(
+    wanted: bool,
+    space: Space,
+    to: *mut u8,
+    bytes: usize,
+    Packet([a, b, c, d]): Packet,
+) {
     macro_rules! store {
         ($form:literal $(, $word:ident)*) => {
             in_space!(
@@ -186,7 +194,9 @@ pub unsafe fn copy_async(to: *mut u8, from: *const u8, bytes: usize) {
             16 => copy!("cg", 16, ".v4.b32"),
             8 => copy!("ca", 8, ".b64"),
             4 => copy!("ca", 4, ".b32"),
-            _ => store_if(true, Space::Shared, to, bytes, load_if(true, Space::Global, from, bytes)),
+            _ => {
+                store_if(true, Space::Shared, to, bytes, load_if(true, Space::Global, from, bytes))
+            }
         }
     }
 }

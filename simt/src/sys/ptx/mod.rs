@@ -12,8 +12,13 @@
 macro_rules! per_chip {
     ($condition:literal, $new:expr, $old:expr) => {
         concat!(
-            "\n//onstream: if ", $condition, "\n", $new,
-            "\n//onstream: else\n", $old, "\n//onstream: end\n"
+            "\n//onstream: if ",
+            $condition,
+            "\n",
+            $new,
+            "\n//onstream: else\n",
+            $old,
+            "\n//onstream: end\n"
         )
     };
 }

@@ -20,7 +20,9 @@ pub(super) const BLOCKS_LEFT: usize = 20;
 pub(super) fn control(offset: usize) -> *mut u8 {
     let base: u32;
     // SAFETY: reads an address.
-    unsafe { asm!("mov.u32 {}, onstream_control;", out(reg32) base, options(pure, nomem, nostack)) };
+    unsafe {
+        asm!("mov.u32 {}, onstream_control;", out(reg32) base, options(pure, nomem, nostack))
+    };
     tagged(base).wrapping_add(offset)
 }
 
@@ -64,7 +66,9 @@ fn fail(at: &Location<'_>, message: &str, out_of_bounds: bool, index: usize, len
     }
     let cluster_use: u32;
     // SAFETY: only reads a number, which the builder puts in place of this name.
-    unsafe { asm!("mov.u32 {}, onstream_cluster_use;", out(reg32) cluster_use, options(nomem, nostack)) };
+    unsafe {
+        asm!("mov.u32 {}, onstream_cluster_use;", out(reg32) cluster_use, options(nomem, nostack))
+    };
     leave_cluster(cluster_use);
     // SAFETY: ends the thread; barriers and shuffles do not wait for threads that have exited.
     unsafe { asm!("exit;", options(noreturn)) }

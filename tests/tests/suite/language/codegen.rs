@@ -66,7 +66,11 @@ fn g1_a_barrier_under_a_repeated_condition_is_not_copied() -> Result<()> {
     assert_eq!(entry::<gpu::conditional<2>>()?.matches("shfl.sync").count(), 1);
     assert_eq!(entry::<gpu::conditional<3>>()?.matches("barrier.cluster.arrive;").count(), 1);
     let with_function = entry::<gpu::conditional<1>>()?;
-    assert_eq!(with_function.matches("sync_in_a_function").count() + with_function.matches("barrier.sync").count(), 2);
+    assert_eq!(
+        with_function.matches("sync_in_a_function").count()
+            + with_function.matches("barrier.sync").count(),
+        2
+    );
 
     let _fixture = setup()?;
     let (x, mut y, grid) = (Buffer::filled(1, 40)?, Buffer::zeros(40)?, Grid::blocks(1));

@@ -12,7 +12,12 @@ mod gpu {
     }
 
     #[kernel]
-    pub fn combine(x: &[[u32; 2]], scratch: Shared<[[u32; 2]; 32]>, whole_block: bool, y: Disjoint<[[u32; 2]; 2]>) {
+    pub fn combine(
+        x: &[[u32; 2]],
+        scratch: Shared<[[u32; 2]; 32]>,
+        whole_block: bool,
+        y: Disjoint<[[u32; 2]; 2]>,
+    ) {
         let own = x[thread::global_rank()];
         let results = match whole_block {
             true => [block::reduce(own, then, &scratch), block::scan(own, then, &scratch)],
@@ -38,7 +43,12 @@ mod gpu {
     }
 
     #[kernel(block = 128)]
-    pub fn count(whole: Atomics<u32>, signed: Atomics<i64>, float: Atomics<f32>, double: Atomics<f64>) {
+    pub fn count(
+        whole: Atomics<u32>,
+        signed: Atomics<i64>,
+        float: Atomics<f32>,
+        double: Atomics<f64>,
+    ) {
         let (own, relaxed) = (thread::global_rank() as u32, Ordering::Relaxed);
         whole[0].fetch_add(1, relaxed);
         whole[1].fetch_max(own, relaxed);
@@ -76,9 +86,11 @@ fn reductions_and_scans_keep_their_order() -> Result<()> {
         let x: Vec<_> = (0..2 * block as u32).map(|index| [2 * index + 3, index]).collect();
         let mut y = Buffer::zeros(x.len())?;
         gpu::combine(Grid::blocks(2).block(block), &Buffer::from_slice(&x)?, whole_block, &mut y)?;
-        let groups = x.chunks(block).flat_map(|block| block.chunks(if whole_block { 1024 } else { 32 }));
+        let groups =
+            x.chunks(block).flat_map(|block| block.chunks(if whole_block { 1024 } else { 32 }));
         let fold = |values: &[[u32; 2]]| values.iter().copied().reduce(gpu::then).unwrap();
-        let expected = groups.flat_map(|group| (1..=group.len()).map(move |end| [fold(group), fold(&group[..end])]));
+        let expected = groups
+            .flat_map(|group| (1..=group.len()).map(move |end| [fold(group), fold(&group[..end])]));
         assert_eq!(y.to_vec()?, expected.collect::<Vec<_>>(), "a block of {block}");
     }
     Ok(())
@@ -102,7 +114,10 @@ fn g3_atomics_count_and_keep_their_ordering() -> Result<()> {
     let (mut float, mut double) = (Buffer::zeros(1)?, Buffer::zeros(1)?);
     gpu::count(Grid::covering(4096), &mut whole, &mut signed, &mut float, &mut double)?;
     assert_eq!(whole.to_vec()?, [4096, 4095, (1 << 20) - 1, 4096, 100]);
-    assert_eq!((signed.to_vec()?, float.to_vec()?, double.to_vec()?), (vec![-4095, -1], vec![2048.0], vec![1024.0]));
+    assert_eq!(
+        (signed.to_vec()?, float.to_vec()?, double.to_vec()?),
+        (vec![-4095, -1], vec![2048.0], vec![1024.0])
+    );
 
     let mut cells = Buffer::zeros(3)?;
     gpu::hand_over(Grid::blocks(1), &mut cells)?;
@@ -112,6 +127,10 @@ fn g3_atomics_count_and_keep_their_ordering() -> Result<()> {
     let (handing, counting) = (gpu::hand_over::info().ptx(75)?, gpu::count::info().ptx(75)?);
     assert!(handing.contains("ld.acquire.gpu") && handing.contains("st.release.gpu"));
     let (before, after) = counting.split_once("atom.global.or").unwrap();
-    assert!(before.contains("fence.acq_rel.gpu") && after.contains("fence.acq_rel.gpu") && after.contains("fence.sc.gpu"));
+    assert!(
+        before.contains("fence.acq_rel.gpu")
+            && after.contains("fence.acq_rel.gpu")
+            && after.contains("fence.sc.gpu")
+    );
     Ok(())
 }

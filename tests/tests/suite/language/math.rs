@@ -36,7 +36,14 @@ mod gpu {
     pub fn halves(x: f32) -> [u16; 6] {
         let (a, b) = (f16::from_f32(x), bf16::from_f32(x));
         let [c, d] = bf16::narrow_pair([a.to_f32(), -x]);
-        [a.to_bits(), b.to_bits(), c.to_bits(), d.to_bits(), (a * a - f16::ONE).to_bits(), (b / bf16::MAX).max(-b).to_bits()]
+        [
+            a.to_bits(),
+            b.to_bits(),
+            c.to_bits(),
+            d.to_bits(),
+            (a * a - f16::ONE).to_bits(),
+            (b / bf16::MAX).max(-b).to_bits(),
+        ]
     }
 
     #[kernel]
@@ -53,13 +60,18 @@ where
     let mut y = Buffer::zeros(x.len())?;
     gpu::evaluate(Grid::covering(x.len()), &Buffer::from_slice(&x)?, &mut y)?;
     for (x, found) in x.into_iter().zip(y.to_vec()?) {
-        for (index, (found, exact)) in found.into_iter().zip(gpu::functions::<f64>(x.into())).enumerate() {
+        for (index, (found, exact)) in
+            found.into_iter().zip(gpu::functions::<f64>(x.into())).enumerate()
+        {
             let bound = match index {
                 ..gpu::ACCURATE => 4.0 * epsilon * exact.abs(),
                 35 => 1e-3,
                 _ => 16.0 * epsilon,
             };
-            assert!((found.into() - exact).abs() <= bound, "function {index} of {x:?} is {found:?}, not {exact}");
+            assert!(
+                (found.into() - exact).abs() <= bound,
+                "function {index} of {x:?} is {found:?}, not {exact}"
+            );
         }
     }
     Ok(())
@@ -74,17 +86,24 @@ fn functions_are_accurate() -> Result<()> {
 #[test]
 fn exp_is_right_at_the_ends_of_its_range() -> Result<()> {
     let _fixture = setup()?;
-    let x = [0.0, -1e-30, 88.7, 88.8, -87.5, -100.0, -104.5, 709.7, 709.9, -720.0, -746.0, 1e30, -1e30];
+    let x =
+        [0.0, -1e-30, 88.7, 88.8, -87.5, -100.0, -104.5, 709.7, 709.9, -720.0, -746.0, 1e30, -1e30];
     let x = [&x[..], &[f64::INFINITY, f64::NEG_INFINITY, f64::NAN]].concat();
     let narrow: Vec<f32> = x.iter().map(|&x| x as f32).collect();
     let (mut double, mut single) = (Buffer::from_slice(&x)?, Buffer::from_slice(&narrow)?);
     gpu::exp(Grid::covering(16), &mut double).and(gpu::exp(Grid::covering(16), &mut single))?;
     // Within a few representable numbers, which also holds subnormals, zero and infinity to it.
     for (x, y) in x.iter().zip(double.to_vec()?) {
-        assert!(y.to_bits().abs_diff(x.exp().to_bits()) <= 2 || x.is_nan() && y.is_nan(), "exp({x}) is {y}");
+        assert!(
+            y.to_bits().abs_diff(x.exp().to_bits()) <= 2 || x.is_nan() && y.is_nan(),
+            "exp({x}) is {y}"
+        );
     }
     for (x, y) in narrow.iter().zip(single.to_vec()?) {
-        assert!(y.to_bits().abs_diff(x.exp().to_bits()) <= 2 || x.is_nan() && y.is_nan(), "exp({x}) is {y}");
+        assert!(
+            y.to_bits().abs_diff(x.exp().to_bits()) <= 2 || x.is_nan() && y.is_nan(),
+            "exp({x}) is {y}"
+        );
     }
     Ok(())
 }
@@ -94,12 +113,15 @@ fn half_types_round_as_the_half_crate_does() -> Result<()> {
     let _fixture = setup()?;
     let mut random = fastrand::Rng::with_seed(6);
     // Cutting low bits makes ties.
-    let x: Vec<f32> = (0..20_000).map(|_| f32::from_bits(random.u32(..) & !0 << random.u32(..16))).collect();
+    let x: Vec<f32> =
+        (0..20_000).map(|_| f32::from_bits(random.u32(..) & !0 << random.u32(..16))).collect();
     let mut y = Buffer::zeros(x.len())?;
     gpu::convert(Grid::covering(x.len()), &Buffer::from_slice(&x)?, &mut y)?;
     for (x, found) in x.into_iter().zip(y.to_vec()?) {
         match x.is_nan() {
-            true => assert!(f16::from_bits(found[0]).is_nan() && bf16::from_bits(found[1]).is_nan()),
+            true => {
+                assert!(f16::from_bits(found[0]).is_nan() && bf16::from_bits(found[1]).is_nan())
+            }
             false => assert_eq!(found, gpu::halves(x), "{x:e}"),
         }
     }

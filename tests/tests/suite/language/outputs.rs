@@ -24,7 +24,9 @@ mod gpu {
             for tile in $y.tiles() {
                 let (top, left) = tile.origin();
                 match top % 2 {
-                    0 => tile.per_thread().for_each(|((row, column), y)| *y += mark(top + row, left + column)),
+                    0 => tile
+                        .per_thread()
+                        .for_each(|((row, column), y)| *y += mark(top + row, left + column)),
                     _ => tile.for_each(|(row, column), y| *y += mark(top + row, left + column)),
                 }
             }
@@ -32,7 +34,11 @@ mod gpu {
     }
 
     #[kernel(grid = 3)]
-    pub fn rows(a: Disjoint<u32, Rows<PerThread>>, b: Disjoint<u32, Rows<PerWarp>>, c: Disjoint<u32, Rows>) {
+    pub fn rows(
+        a: Disjoint<u32, Rows<PerThread>>,
+        b: Disjoint<u32, Rows<PerWarp>>,
+        c: Disjoint<u32, Rows>,
+    ) {
         mark_rows!(a);
         mark_rows!(b);
         mark_rows!(c);
@@ -55,7 +61,10 @@ mod gpu {
             let (corner, mut patch) = (tile.origin(), tile.patch());
             let (top, left) = (corner.0 + patch.origin().0, corner.1 + patch.origin().1);
             for (row, column) in (0..15).map(|index| (index / 5, index % 5)) {
-                patch.get_mut(row, column).into_iter().for_each(|y| *y += mark(top + row, left + column));
+                patch
+                    .get_mut(row, column)
+                    .into_iter()
+                    .for_each(|y| *y += mark(top + row, left + column));
             }
         }
     }
@@ -71,12 +80,16 @@ mod gpu {
     #[kernel(block = (4, 2, 3))]
     pub fn positions(y: Scatter<[u32; 3]>) {
         let Dim { x, y: down, z } = thread::global_index();
-        y[(z * 4 + down) * 12 + x].set([block::rank(), thread::rank(), grid::threads()].map(|it| it as u32));
+        y[(z * 4 + down) * 12 + x]
+            .set([block::rank(), thread::rank(), grid::threads()].map(|it| it as u32));
     }
 }
 
 fn random_grid(random: &mut fastrand::Rng) -> (Grid<3>, [usize; 3]) {
-    (Grid::blocks([(); 3].map(|()| random.usize(1..4))), [random.usize(1..40), random.usize(1..4), random.usize(1..3)])
+    (
+        Grid::blocks([(); 3].map(|()| random.usize(1..4))),
+        [random.usize(1..40), random.usize(1..4), random.usize(1..3)],
+    )
 }
 
 #[test]
@@ -84,7 +97,8 @@ fn rows_tiles_and_patches_have_one_owner_on_any_grid() -> Result<()> {
     let _fixture = setup()?;
     let mut random = fastrand::Rng::with_seed(4);
     for _ in 0..40 {
-        let ((grid, block), height, width) = (random_grid(&mut random), random.usize(1..50), random.usize(1..70));
+        let ((grid, block), height, width) =
+            (random_grid(&mut random), random.usize(1..50), random.usize(1..70));
         // Three outputs side by side, and a column that nobody may touch.
         let mut all = Buffer::<u32>::zeros(height * (3 * width + 1))?;
         let (mut a, rest) = all.rows_mut(3 * width + 1)?.split_columns_at(width)?;
@@ -95,7 +109,11 @@ fn rows_tiles_and_patches_have_one_owner_on_any_grid() -> Result<()> {
         gpu::patches(grid, a)?;
         for (index, value) in all.to_vec()?.into_iter().enumerate() {
             let (row, column) = (index / (3 * width + 1), index % (3 * width + 1));
-            assert_eq!(value, [3, 2, 2, 0][column / width] * gpu::mark(row, column % width), "{grid:?} {block:?}");
+            assert_eq!(
+                value,
+                [3, 2, 2, 0][column / width] * gpu::mark(row, column % width),
+                "{grid:?} {block:?}"
+            );
         }
     }
     Ok(())

@@ -14,9 +14,11 @@ mod gpu {
     static PRIMES: [u32; 4] = [2, 3, 5, 7];
 
     pub fn puzzle(n: u32, words: &[u32]) -> u32 {
-        let figure = if n % 3 == 1 { Figure::Square(n) } else { Figure::Oblong { width: n, height: 2 } };
+        let figure =
+            if n % 3 == 1 { Figure::Square(n) } else { Figure::Oblong { width: n, height: 2 } };
         let areas: [&dyn Area; 2] = [&figure, &PRIMES[n as usize % 4]];
-        let odd: u32 = words.iter().take(n as usize).filter(|&&word| word % 2 == 1).map(|word| word * n).sum();
+        let odd: u32 =
+            words.iter().take(n as usize).filter(|&&word| word % 2 == 1).map(|word| word * n).sum();
         let same = words[..n as usize % 4] == words[4..][..n as usize % 4];
         let wide = (u128::MAX / (u128::from(n) + 3)) as u32 % 1000;
         areas[n as usize % 2].area() + fibonacci(n % 9) + odd + u32::from(same) + wide
@@ -82,7 +84,10 @@ fn a_no_std_crate_and_device_functions_of_another_crate() -> Result<()> {
 
     let (x, mut spans): (Vec<f32>, _) = ((0..64_u8).map(f32::from).collect(), Buffer::zeros(64)?);
     gpu::spans(Grid::covering(64), &Buffer::from_slice(&x)?, &mut spans)?;
-    assert_eq!(spans.to_vec()?[31..33], [Span { low: 0.0, high: 31.0 }, Span { low: 32.0, high: 63.0 }]);
+    assert_eq!(
+        spans.to_vec()?[31..33],
+        [Span { low: 0.0, high: 31.0 }, Span { low: 32.0, high: 63.0 }]
+    );
     Ok(())
 }
 
@@ -93,7 +98,10 @@ fn generic_instances() -> Result<()> {
     gpu::block_size::<_, 32, false>(Grid::covering(1), &mut half)?;
     gpu::block_size::<_, 64, true>(Grid::covering(1), &mut double)?;
     assert_eq!((half.to_vec()?[0].to_f32(), double.to_vec()?[0]), (32.0, 128.0));
-    assert_eq!(<gpu::block_size<f64, 64, true> as onstream::Kernel>::info().name(), "block_size<f64, 64, true>");
+    assert_eq!(
+        <gpu::block_size<f64, 64, true> as onstream::Kernel>::info().name(),
+        "block_size<f64, 64, true>"
+    );
     Ok(())
 }
 

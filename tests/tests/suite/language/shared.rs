@@ -8,7 +8,13 @@ mod gpu {
 
     /// Reverses `x` through launch-sized memory that lies between two static pieces.
     #[kernel(block = 256)]
-    pub fn reverse(x: &[u32], before: Shared<u8>, staged: Shared<[u32]>, after: Shared<[[u64; 3]; 2]>, y: Disjoint<u32>) {
+    pub fn reverse(
+        x: &[u32],
+        before: Shared<u8>,
+        staged: Shared<[u32]>,
+        after: Shared<[[u64; 3]; 2]>,
+        y: Disjoint<u32>,
+    ) {
         if thread::rank() == 0 {
             before.set(1);
             after[1][2].set(2);
@@ -29,7 +35,11 @@ mod gpu {
     #[kernel(block = 32, for T in [u16, u32, [u64; 3], Vector<f32, 4>])]
     pub fn copy<T: Plain>(x: &[T], staged: Shared<[T; 32]>, y: Disjoint<T>) {
         let local = x[0];
-        staged[thread::rank()].copy_async(if thread::rank() == 0 { &local } else { &x[thread::rank()] });
+        staged[thread::rank()].copy_async(if thread::rank() == 0 {
+            &local
+        } else {
+            &x[thread::rank()]
+        });
         block::wait_for_copies();
         warp::sync();
         y.per_thread().for_each(|(index, y)| *y = staged[31 - index].get());
@@ -84,10 +94,15 @@ fn asynchronous_copies_of_every_size() -> Result<()> {
 #[test]
 fn blocks_of_a_cluster_read_each_others_memory() -> Result<()> {
     let fixture = setup()?;
-    for blocks in [1, 2, 6, 16].into_iter().filter(|&blocks| blocks <= fixture.device.properties().max_cluster) {
+    for blocks in [1, 2, 6, 16]
+        .into_iter()
+        .filter(|&blocks| blocks <= fixture.device.properties().max_cluster)
+    {
         let mut y = Buffer::zeros(48 * 32)?;
         gpu::sum_ranks(Grid::blocks(48).cluster(blocks), &mut y)?;
-        let sum = |index: usize| (0..blocks).map(|rank| (index / 32 / blocks * blocks + rank) as u32).sum();
+        let sum = |index: usize| {
+            (0..blocks).map(|rank| (index / 32 / blocks * blocks + rank) as u32).sum()
+        };
         assert_eq!(y.to_vec()?, (0..48 * 32).map(sum).collect::<Vec<u32>>());
     }
     Ok(())

@@ -11,10 +11,13 @@ use super::oracle::Case;
 #[ignore = "needs a GPU with 40 GB"]
 fn m2_first_and_last_slabs_equal_those_computed_alone() -> Result<()> {
     let fixture = setup_gpu()?;
-    for [outer, len, inner] in [[85_600, 50_259, 1], [1_100_000_000, 2, 1], [34_000_000, 128, 1], [4_200_000, 16, 64]] {
+    for [outer, len, inner] in
+        [[85_600, 50_259, 1], [1_100_000_000, 2, 1], [34_000_000, 128, 1], [4_200_000, 16, 64]]
+    {
         let (slab, total) = (len * inner, outer * len * inner);
         let alone = Case::new([1, len, inner]);
-        let ends = [(0..slab, alone.random::<f16>(7, 9.0)), (total - slab..total, alone.random(8, 9.0))];
+        let ends =
+            [(0..slab, alone.random::<f16>(7, 9.0)), (total - slab..total, alone.random(8, 9.0))];
         let mut x = Buffer::<f16>::zeros(total)?;
         ends.iter().try_for_each(|(range, values)| x.slice_mut(range.clone())?.upload(values))?;
         let y: Buffer<f16> = Softmax::new(&[outer, len, inner], 1)?.forward(&x)?;
@@ -22,7 +25,10 @@ fn m2_first_and_last_slabs_equal_those_computed_alone() -> Result<()> {
         for (range, x) in ends {
             let (y, dx) = (y.slice(range.clone())?.to_vec()?, dx.slice(range)?.to_vec()?);
             assert!(onstream_examples::reference::forward_error(&x, &y, alone.shape, false) <= 1.0);
-            assert!(onstream_examples::reference::backward_error(&y, &x, &dx, alone.shape, false) <= 1.0);
+            assert!(
+                onstream_examples::reference::backward_error(&y, &x, &dx, alone.shape, false)
+                    <= 1.0
+            );
         }
         drop((x, y, dx));
         fixture.device.release_cache()?;
@@ -39,7 +45,9 @@ fn one_row_of_five_billion() -> Result<()> {
     x.slice_mut(len - 1..)?.fill(f16::nearest(20.0))?;
     let y: Buffer<f32> = Softmax::new(&[len], 0)?.forward(&x)?;
     let sum = (len - 1) as f64 + 20_f64.exp();
-    for (index, exact) in [(0, 1.0 / sum), (1 << 32, 1.0 / sum), (len - 2, 1.0 / sum), (len - 1, 20_f64.exp() / sum)] {
+    for (index, exact) in
+        [(0, 1.0 / sum), (1 << 32, 1.0 / sum), (len - 2, 1.0 / sum), (len - 1, 20_f64.exp() / sum)]
+    {
         let found = y.slice(index..=index)?.to_vec()?[0].exact();
         assert!((found / exact - 1.0).abs() < 1e-5, "{found} is not {exact}");
     }

@@ -32,7 +32,9 @@ impl Case {
 
     pub fn random<T: Exact>(&self, seed: u64, spread: f64) -> Vec<T> {
         let mut random = fastrand::Rng::with_seed(seed);
-        (0..self.shape.iter().product()).map(|_| T::nearest((random.f64() - 0.5) * spread)).collect()
+        (0..self.shape.iter().product())
+            .map(|_| T::nearest((random.f64() - 0.5) * spread))
+            .collect()
     }
 
     /// Forward and backward, on random data.
@@ -42,21 +44,31 @@ impl Case {
     }
 
     pub fn forward<X: Precision<Y> + Exact, Y: Exact>(&self, x: &[X]) -> Result<Vec<Y>> {
-        let (input, mut y) = (Guarded::new(x, self.offsets[0])?, Guarded::<Y>::poisoned(x.len(), self.offsets[1])?);
+        let (input, mut y) =
+            (Guarded::new(x, self.offsets[0])?, Guarded::<Y>::poisoned(x.len(), self.offsets[1])?);
         self.softmax()?.forward_into(&input.view()?, &mut y.view_mut()?)?;
         let y = y.read()?;
         let error = reference::forward_error(x, &y, self.shape, self.log);
-        assert!(error <= 1.0, "forward is off by {error} times the tolerance: {self:?} {}", std::any::type_name::<(X, Y)>());
+        assert!(
+            error <= 1.0,
+            "forward is off by {error} times the tolerance: {self:?} {}",
+            std::any::type_name::<(X, Y)>()
+        );
         Ok(y)
     }
 
     pub fn backward<X: Precision<Y> + Exact, Y: Exact>(&self, y: &[Y], dy: &[Y]) -> Result<Vec<X>> {
-        let [output, gradient] = [Guarded::new(y, self.offsets[1])?, Guarded::new(dy, self.offsets[2])?];
+        let [output, gradient] =
+            [Guarded::new(y, self.offsets[1])?, Guarded::new(dy, self.offsets[2])?];
         let mut dx = Guarded::<X>::poisoned(y.len(), self.offsets[3])?;
         self.softmax()?.backward_into(&output.view()?, &gradient.view()?, &mut dx.view_mut()?)?;
         let dx = dx.read()?;
         let error = reference::backward_error(y, dy, &dx, self.shape, self.log);
-        assert!(error <= 1.0, "backward is off by {error} times the tolerance: {self:?} {}", std::any::type_name::<(X, Y)>());
+        assert!(
+            error <= 1.0,
+            "backward is off by {error} times the tolerance: {self:?} {}",
+            std::any::type_name::<(X, Y)>()
+        );
         Ok(dx)
     }
 }
@@ -71,7 +83,10 @@ struct Guarded<T> {
 impl<T: Exact> Guarded<T> {
     fn poisoned(len: usize, offset: usize) -> Result<Self> {
         let start = GUARD + offset;
-        Ok(Self { buffer: Buffer::filled(T::nearest(f64::NAN), start + len + GUARD)?, inside: start..start + len })
+        Ok(Self {
+            buffer: Buffer::filled(T::nearest(f64::NAN), start + len + GUARD)?,
+            inside: start..start + len,
+        })
     }
 
     fn new(values: &[T], offset: usize) -> Result<Self> {

@@ -12,7 +12,8 @@ use super::oracle::Case;
 fn devices(own: &Properties) -> [Properties; 3] {
     [(132, 16, 227), (40, 1, 64), (20, 1, 99)].map(|(multiprocessors, max_cluster, shared)| {
         let mut device = own.clone();
-        (device.multiprocessors, device.max_cluster) = (multiprocessors, max_cluster.min(own.max_cluster));
+        (device.multiprocessors, device.max_cluster) =
+            (multiprocessors, max_cluster.min(own.max_cluster));
         device.shared_per_block = (shared * 1024 - 128).min(own.shared_per_block);
         device
     })
@@ -25,21 +26,43 @@ fn random_tilings_of_every_hold() -> Result<()> {
     for &form in FORMS {
         let mut found = 0;
         while found < 12 {
-            let inner = if form.is_along() { 1 } else { random.usize(1..20) * if form.access == Access::Across { 4 } else { 1 } };
-            let shape = Shape { outer: random.usize(1..6), len: 1 + (random.usize(..6000) >> random.u32(..12)), inner };
-            let (block, across, split) = (32 * random.usize(1..6), 1 << random.u32(..6), random.u32(..4) == 0);
+            let inner = if form.is_along() {
+                1
+            } else {
+                random.usize(1..20) * if form.access == Access::Across { 4 } else { 1 }
+            };
+            let shape = Shape {
+                outer: random.usize(1..6),
+                len: 1 + (random.usize(..6000) >> random.u32(..12)),
+                inner,
+            };
+            let (block, across, split) =
+                (32 * random.usize(1..6), 1 << random.u32(..6), random.u32(..4) == 0);
             let along = if random.bool() { block / across } else { 1 << random.u32(..6) };
-            let most_parts = if split { 40 } else { fixture.device.properties().max_cluster.min(6) };
+            let most_parts =
+                if split { 40 } else { fixture.device.properties().max_cluster.min(6) };
             let parts = if random.bool() { 1 } else { random.usize(1..=most_parts) };
-            let plan = Plan { form, tiling: Tiling { block, across, along, parts, keep: random.usize(..40_000) }, split };
-            let fits = |sizes| Layout::new(shape, sizes, form, plan.tiling, plan.passes()[0]).is_ok();
-            if [1, 2].into_iter().all(|inputs| fits(Sizes::of::<f32, f32>(inputs)) && fits(Sizes::of::<bf16, bf16>(inputs))) {
+            let plan = Plan {
+                form,
+                tiling: Tiling { block, across, along, parts, keep: random.usize(..40_000) },
+                split,
+            };
+            let fits =
+                |sizes| Layout::new(shape, sizes, form, plan.tiling, plan.passes()[0]).is_ok();
+            if [1, 2].into_iter().all(|inputs| {
+                fits(Sizes::of::<f32, f32>(inputs)) && fits(Sizes::of::<bf16, bf16>(inputs))
+            }) {
                 let offsets = match form.access {
                     Access::Along | Access::Across => [0; 4],
                     Access::Ragged => [random.usize(..8); 4],
                     Access::Single | Access::Staged => [(); 4].map(|()| random.usize(..8)),
                 };
-                let case = Case { shape: [shape.outer, shape.len, inner], log: random.bool(), offsets, plan: Some(plan) };
+                let case = Case {
+                    shape: [shape.outer, shape.len, inner],
+                    log: random.bool(),
+                    offsets,
+                    plan: Some(plan),
+                };
                 case.check::<f32, f32>().and(case.check::<bf16, bf16>())?;
                 found += 1;
             }
@@ -51,25 +74,46 @@ fn random_tilings_of_every_hold() -> Result<()> {
 #[test]
 fn the_rule_gives_a_valid_plan_for_any_shape() -> Result<()> {
     let fixture = setup()?;
-    let (mut random, devices) = (fastrand::Rng::with_seed(10), devices(fixture.device.properties()));
-    let sizes = [Sizes::of::<f32, f32>, Sizes::of::<f64, f64>, Sizes::of::<bf16, bf16>, Sizes::of::<bf16, f32>, Sizes::of::<f32, bf16>];
+    let (mut random, devices) =
+        (fastrand::Rng::with_seed(10), devices(fixture.device.properties()));
+    let sizes = [
+        Sizes::of::<f32, f32>,
+        Sizes::of::<f64, f64>,
+        Sizes::of::<bf16, bf16>,
+        Sizes::of::<bf16, f32>,
+        Sizes::of::<f32, bf16>,
+    ];
     for _ in 0..200_000 {
-        let [outer, len, inner] = [(); 3].map(|()| (1 + (random.usize(..1 << 34) >> random.u32(..36))) << random.u32(..4));
+        let [outer, len, inner] = [(); 3]
+            .map(|()| (1 + (random.usize(..1 << 34) >> random.u32(..36))) << random.u32(..4));
         let shape = Shape { outer, len, inner: if random.bool() { 1 } else { inner } };
         if shape.elements().is_none_or(|elements| elements > 1 << 36) {
             continue;
         }
-        let (sizes, device) = (sizes[random.usize(..5)](random.usize(1..=2)), &devices[random.usize(..3)]);
-        let alignment = [Alignment::Aligned, Alignment::Shifted, Alignment::Mixed][random.usize(..3)];
+        let (sizes, device) =
+            (sizes[random.usize(..5)](random.usize(1..=2)), &devices[random.usize(..3)]);
+        let alignment =
+            [Alignment::Aligned, Alignment::Shifted, Alignment::Mixed][random.usize(..3)];
         let plan = Plan::choose(shape, sizes, alignment, device);
         let about = || format!("{plan:?} for {shape:?} {sizes:?} {alignment:?} on {device:?}");
         let layout = Layout::new(shape, sizes, plan.form, plan.tiling, plan.passes()[0]);
         let layout = layout.unwrap_or_else(|why| panic!("{why}: {}", about()));
-        assert!(FORMS.contains(&plan.form) && layout.block() <= 512 && layout.blocks() < 1 << 31, "{}", about());
-        assert!(layout.shared_bytes() <= device.shared_per_block && layout.cluster() <= device.max_cluster, "{}", about());
+        assert!(
+            FORMS.contains(&plan.form) && layout.block() <= 512 && layout.blocks() < 1 << 31,
+            "{}",
+            about()
+        );
+        assert!(
+            layout.shared_bytes() <= device.shared_per_block
+                && layout.cluster() <= device.max_cluster,
+            "{}",
+            about()
+        );
         assert!(layout.workspace_bytes() <= Plan::most_workspace(shape, device), "{}", about());
         match plan.form.access {
-            Access::Along | Access::Across => assert_eq!(alignment, Alignment::Aligned, "{}", about()),
+            Access::Along | Access::Across => {
+                assert_eq!(alignment, Alignment::Aligned, "{}", about())
+            }
             Access::Ragged => assert_ne!(alignment, Alignment::Mixed, "{}", about()),
             Access::Single | Access::Staged => {}
         }
@@ -80,12 +124,33 @@ fn the_rule_gives_a_valid_plan_for_any_shape() -> Result<()> {
 #[test]
 fn m1_each_side_of_every_change_of_strategy() -> Result<()> {
     let fixture = setup_unchecked()?;
-    for (device, inner) in devices(fixture.device.properties()).iter().take(2).flat_map(|it| [(it, 1), (it, 4), (it, 3)]) {
+    for (device, inner) in devices(fixture.device.properties())
+        .iter()
+        .take(2)
+        .flat_map(|it| [(it, 1), (it, 4), (it, 3)])
+    {
         // Planned for many slabs and for two, and run on two.
         for (outer, step) in [(4096, 8), (4096, 1), (2, 8)] {
-            let plan = |len| Plan::choose(Shape { outer, len, inner }, Sizes::of::<f32, f32>(1), Alignment::Aligned, device);
-            let kind = |plan: Plan| (plan.form, plan.split, plan.tiling.parts > 1, plan.tiling.across * plan.tiling.along > 32);
-            let lens: Vec<_> = (0..).map(|index| step + index * 8).take_while(|len| len * inner < 1_200_000).collect();
+            let plan = |len| {
+                Plan::choose(
+                    Shape { outer, len, inner },
+                    Sizes::of::<f32, f32>(1),
+                    Alignment::Aligned,
+                    device,
+                )
+            };
+            let kind = |plan: Plan| {
+                (
+                    plan.form,
+                    plan.split,
+                    plan.tiling.parts > 1,
+                    plan.tiling.across * plan.tiling.along > 32,
+                )
+            };
+            let lens: Vec<_> = (0..)
+                .map(|index| step + index * 8)
+                .take_while(|len| len * inner < 1_200_000)
+                .collect();
             for pair in lens.windows(2).filter(|pair| kind(plan(pair[0])) != kind(plan(pair[1]))) {
                 for &len in pair {
                     let case = Case { plan: Some(plan(len)), ..Case::new([2, len, inner]) };
@@ -103,7 +168,12 @@ fn m11_an_odd_width_is_loaded_as_vectors_too() -> Result<()> {
     let fixture = setup()?;
     for len in [702, 704] {
         let shape = Shape { outer: 100_000, len, inner: 1 };
-        let plan = Plan::choose(shape, Sizes::of::<bf16, bf16>(1), Alignment::Aligned, &devices(fixture.device.properties())[0]);
+        let plan = Plan::choose(
+            shape,
+            Sizes::of::<bf16, bf16>(1),
+            Alignment::Aligned,
+            &devices(fixture.device.properties())[0],
+        );
         assert!(plan.form.is_along() && !plan.form.long, "{plan:?}");
     }
     Ok(())

@@ -1,0 +1,8 @@
+#![allow(dead_code, unused_imports, unused_variables)]
+
+use onstream::simt::prelude::*;
+
+#[kernel]
+fn lonely() {}
+
+fn main() {}
