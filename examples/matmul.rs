@@ -23,10 +23,9 @@ pub(crate) mod gpu {
             for start in (0..a.width()).step_by(16) {
                 for turn in 0..4 {
                     let i = thread::rank() + 256 * turn;
-                    a_slice[i % 16][i / 16]
-                        .set(*a.get(top + i / 16, start + i % 16).unwrap_or(&0.0));
+                    a_slice[i % 16][i / 16].set(a.get(top + i / 16, start + i % 16).unwrap_or(0.0));
                     b_slice[i / 64][i % 64]
-                        .set(*b.get(start + i / 64, left + i % 64).unwrap_or(&0.0));
+                        .set(b.get(start + i / 64, left + i % 64).unwrap_or(0.0));
                 }
                 block::sync();
                 for k in 0..16 {

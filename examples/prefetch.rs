@@ -70,7 +70,7 @@ impl Pipeline {
 
 fn main() -> Result<()> {
     let device = Device::auto()?;
-    let rows = if device.is_gpu() { 8192 } else { 4 };
+    let rows = if device.is_gpu() { 16_384 } else { 4 };
     let (copy, compute) = (device.stream()?, device.stream()?);
     let _guard = compute.enter();
     let [x, dy] = [1, 2].map(|seed| random::<f32>(seed, rows * WIDTH, 4.0));

@@ -14,7 +14,9 @@ pub(crate) mod gpu {
             let [a, b, c, d] = *vectors[i];
             own += (a + b) + (c + d);
         }
-        own += tail.get(thread::global_rank()).unwrap_or(&0.0);
+        if let Some(last) = tail.get(thread::global_rank()) {
+            own += last;
+        }
 
         let of_block = block::reduce(own, |a, b| a + b, &scratch);
         if thread::rank() == 0 {

@@ -18,7 +18,7 @@ pub(crate) mod gpu {
             let (top, left) = tile.origin();
             for turn in 0..4 {
                 let row = first + 8 * turn;
-                staged[row][lane].set(*x.get(left + row, top + lane).unwrap_or(&0.0));
+                staged[row][lane].set(x.get(left + row, top + lane).unwrap_or(0.0));
             }
             block::sync();
             tile.for_each(|(row, column), y| *y = staged[column][row].get());

@@ -1,6 +1,6 @@
 //! Expands `#[kernel]` and the derives for the device, where no procedural macro is available.
 
-use onstream_syntax::{Instance, Kernel, Kind, derive};
+use onstream_syntax::{Instance, Kernel, derive};
 use proc_macro2::TokenStream;
 use quote::{ToTokens, format_ident, quote};
 use syn::ext::IdentExt;
@@ -17,17 +17,9 @@ pub fn expand(kernel: &Kernel, instance: &Instance, number: usize) -> (String, S
     let symbol = format!("onstream_{ascii}_{number}");
     let (mut inputs, mut arguments) = (Vec::new(), Vec::new());
     for (index, parameter) in kernel.parameters.iter().enumerate() {
-        let (name, len) = (format_ident!("__raw_{index}"), format_ident!("__len_{index}"));
-        if parameter.kind == Kind::Slice {
-            // The same bytes as a `RawSlice`; but only a reference tells LLVM that nothing writes
-            // the data, which lets loads pass stores.
-            inputs.push(quote!(#name: &[u8; 0], #len: usize));
-            arguments.push(quote!(::core::slice::from_raw_parts(#name.as_ptr().cast(), #len)));
-        } else {
-            let raw = parameter.raw();
-            inputs.push(quote!(#name: #raw));
-            arguments.push(parameter.bind(quote!(#name), &quote!(&__scope)));
-        }
+        let (name, raw) = (format_ident!("__raw_{index}"), parameter.raw());
+        inputs.push(quote!(#name: #raw));
+        arguments.push(parameter.bind(quote!(#name), &quote!(&__scope)));
     }
     let (items, run) =
         (kernel.instance_items(instance), kernel.run_thread(kernel.name(), arguments.into_iter()));
@@ -37,7 +29,13 @@ pub fn expand(kernel: &Kernel, instance: &Instance, number: usize) -> (String, S
         const _: () = {
             #items
             #[unsafe(no_mangle)]
-            unsafe extern "ptx-kernel" fn #entry(#(#inputs,)* _: ::onstream::simt::__private::Ticket) {
+            unsafe extern "ptx-kernel" fn #entry(
+                __inputs: &[u8; 0],
+                __outputs: *mut u8,
+                #(#inputs,)*
+                _: ::onstream::simt::__private::Ticket,
+            ) {
+                let __anchors = ::onstream::simt::__private::Anchors { inputs: __inputs.as_ptr(), outputs: __outputs };
                 unsafe {
                     ::core::arch::asm!(
                         "//onstream: entry {} {} {} {}",

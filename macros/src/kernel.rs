@@ -57,7 +57,7 @@ fn expand_valid(kernel: &Kernel, item: &ItemFn) -> TokenStream {
 
         #[allow(non_camel_case_types)]
         #[repr(C)]
-        struct #packed<#(#slots),*>(#(#slots,)* ::onstream::simt::__private::Ticket);
+        struct #packed<#(#slots),*>(::onstream::simt::__private::Anchors, #(#slots,)* ::onstream::simt::__private::Ticket);
 
         #[allow(unused_parens, unused_braces, clippy::all, clippy::pedantic)]
         const _: () = {
@@ -78,7 +78,7 @@ fn expand_instance(
         (kernel.name(), kernel.generic_names(), kernel.display_name(instance));
     let (items, checks) = (kernel.instance_items(instance), kernel.instance_checks());
     let raws = kernel.parameters.iter().map(Parameter::raw);
-    let fields = (0..).map(syn::Index::from).zip(&kernel.parameters);
+    let fields = (1..).map(syn::Index::from).zip(&kernel.parameters);
     let bind = |(field, parameter): (_, &Parameter)| {
         parameter.bind(quote!(__packed.#field), &quote!(&__scope))
     };
@@ -93,6 +93,7 @@ fn expand_instance(
                 // SAFETY: the runtime calls this for each thread, with the bytes that were packed.
                 unsafe {
                     let __packed = packed.cast::<__Packed>().read();
+                    let __anchors = __packed.0;
                     #run
                 }
             }

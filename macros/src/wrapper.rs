@@ -11,7 +11,7 @@ pub fn host_type(parameter: &Parameter, lifetime: &Lifetime) -> Option<TokenStre
     match parameter.kind {
         Kind::Implicit => None,
         Kind::Value | Kind::OptionalValue => Some(quote!(#ty)),
-        Kind::Slice | Kind::Memory | Kind::OptionalMemory => {
+        Kind::Memory | Kind::OptionalMemory => {
             Some(quote_spanned!(parameter.span=> <#ty as ::onstream::HostForm>::Host<#lifetime>))
         }
     }
@@ -26,7 +26,7 @@ pub fn pack(parameter: &Parameter, argument: TokenStream, launch: TokenStream) -
         }
         Kind::OptionalValue => quote!(::onstream::simt::__private::Maybe::from(#argument)),
         Kind::Implicit => quote!(::onstream::__private::implicit::<#ty>(#launch)),
-        Kind::Slice | Kind::Memory | Kind::OptionalMemory => {
+        Kind::Memory | Kind::OptionalMemory => {
             quote!(::onstream::Argument::<#ty>::pack(#argument, #launch)?)
         }
     }
@@ -54,7 +54,7 @@ pub fn expand(kernel: &Kernel, item: &ItemFn, packed: &Ident) -> TokenStream {
     let inputs =
         kernel.parameters.iter().filter_map(|parameter @ Parameter { name, ty, .. }| {
             let host = match parameter.kind {
-                Kind::Slice | Kind::Memory => {
+                Kind::Memory => {
                     quote_spanned!(parameter.span=> impl ::onstream::Argument<#ty>)
                 }
                 _ => host_type(parameter, &parse_quote!('_))?,
@@ -73,7 +73,7 @@ pub fn expand(kernel: &Kernel, item: &ItemFn, packed: &Ident) -> TokenStream {
             #(#inputs),*
         ) -> ::onstream::Result<()> #conditions {
             let mut #launch = ::onstream::__private::Launch::new(<#name<#names> as ::onstream::Kernel>::info());
-            let packed = #packed(#(#raws,)* ::onstream::simt::__private::Ticket::BLANK);
+            let packed = #packed(::onstream::simt::__private::Anchors::PACKED, #(#raws,)* ::onstream::simt::__private::Ticket::BLANK);
             // SAFETY: packed for this kernel, in the order of its signature, with the ticket last.
             unsafe { #launch.submit(#grid, packed) }
         }

@@ -9,6 +9,7 @@ from onstream._native import KernelPanic
 
 __all__ = ["KernelPanic", "log_softmax", "softmax"]
 
+_PLAIN = (Tensor, torch.nn.Parameter)
 _HALVES = (torch.float16, torch.bfloat16)
 _FLOATS = (*_HALVES, torch.float32, torch.float64)
 
@@ -16,6 +17,7 @@ _is_compiling = torch.compiler.is_compiling
 _is_any_autocast_enabled = torch._C._is_any_autocast_enabled
 _are_transforms_active = torch._C._are_functorch_transforms_active
 _dispatch_modes = torch._C._len_torch_dispatch_stack
+_is_tracing = torch._C._is_tracing
 _forward_ad = torch.autograd.forward_ad
 
 
@@ -51,7 +53,7 @@ def _run(x: Tensor, dim: int, log: bool, dtype: torch.dtype | None) -> Tensor:
         return traced_softmax(x, dim, log, dtype)
     if _are_transforms_active() or _forward_ad._current_level >= 0:
         return Softmax.transformable(x, dim, log, dtype)
-    if type(x) is not Tensor or _dispatch_modes() or torch._C._is_tracing() or x.is_meta:
+    if type(x) not in _PLAIN or _dispatch_modes() or _is_tracing() or x.is_meta:
         return traced_softmax(x, dim, log, dtype)
     if x.requires_grad and torch.is_grad_enabled():
         return Softmax.eager(x, dim, log, dtype)

@@ -38,6 +38,8 @@ pub struct Properties {
     pub shared_per_block: usize,
     /// The most blocks in a cluster: 1 if the chip has no clusters.
     pub max_cluster: usize,
+    /// Whether threads take turns on the host's cores, so that a few busy ones beat many.
+    pub emulated: bool,
 }
 
 /// Settings for [`Device::cpu_with`].

@@ -27,9 +27,9 @@ unsafe impl<T: AtomicNumber> Parameter for Atomics<'_, T> {
     type Bound<'a> = Atomics<'a, T>;
 
     #[inline(always)]
-    unsafe fn bind(raw: RawSlice<T>, _: &Scope) -> Atomics<'_, T> {
+    unsafe fn bind(raw: RawSlice<T>, scope: &Scope) -> Atomics<'_, T> {
         // SAFETY: the launch has these elements to itself, and `Atomic` is transparent.
-        Atomics(unsafe { core::slice::from_raw_parts(sys::global(raw.first).cast(), raw.len) })
+        Atomics(unsafe { core::slice::from_raw_parts(scope.output(raw.first).cast(), raw.len) })
     }
 }
 

@@ -87,7 +87,7 @@ pub mod __private {
     pub use crate::fault::{FaultRecord, Site, Ticket};
     pub use crate::macros::unrolled;
     pub use crate::matrix::RawMatrix;
-    pub use crate::parameter::{Maybe, RawSlice, Rules, Scope, shared_limit};
+    pub use crate::parameter::{Anchors, Maybe, RawSlice, Rules, Scope, shared_limit};
     pub use crate::sys::print;
     #[cfg(not(target_arch = "nvptx64"))]
     pub use crate::sys::{Executor, Lane, Meeting, Touch};

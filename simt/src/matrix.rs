@@ -4,7 +4,7 @@ use core::marker::PhantomData;
 use core::ops::Index;
 
 use crate::parameter::Scope;
-use crate::{Parameter, Plain, sys};
+use crate::{Parameter, Plain};
 
 /// Rows of `width` elements that start `stride` elements apart, with `width <= stride`.
 #[doc(hidden)]
@@ -18,11 +18,6 @@ pub struct RawMatrix<T> {
 }
 
 impl<T> RawMatrix<T> {
-    #[inline(always)]
-    pub(crate) fn in_global_memory(self) -> Self {
-        Self { first: sys::global(self.first), ..self }
-    }
-
     #[inline(always)]
     pub(crate) fn at(&self, row: usize, column: usize) -> *mut T {
         self.first.wrapping_add(row * self.stride + column)
@@ -42,12 +37,12 @@ unsafe impl<T: Plain> Parameter for Matrix<'_, T> {
     type Bound<'a> = Matrix<'a, T>;
 
     #[inline(always)]
-    unsafe fn bind(raw: RawMatrix<T>, _: &Scope) -> Matrix<'_, T> {
-        Matrix { raw: raw.in_global_memory(), memory: PhantomData }
+    unsafe fn bind(raw: RawMatrix<T>, scope: &Scope) -> Matrix<'_, T> {
+        Matrix { raw: RawMatrix { first: scope.input(raw.first), ..raw }, memory: PhantomData }
     }
 }
 
-impl<'a, T> Matrix<'a, T> {
+impl<T: Copy> Matrix<'_, T> {
     /// How many rows there are.
     #[inline(always)]
     pub fn height(&self) -> usize {
@@ -62,14 +57,14 @@ impl<'a, T> Matrix<'a, T> {
 
     /// The element, if the matrix has it.
     #[inline(always)]
-    pub fn get(&self, row: usize, column: usize) -> Option<&'a T> {
-        // SAFETY: in bounds, and the rows are alive and unwritten for `'a`.
+    pub fn get(&self, row: usize, column: usize) -> Option<T> {
+        // SAFETY: in bounds, and the rows are alive and unwritten.
         (row < self.height() && column < self.width())
-            .then(|| unsafe { &*self.raw.at(row, column) })
+            .then(|| unsafe { self.raw.at(row, column).read() })
     }
 }
 
-impl<T> Index<usize> for Matrix<'_, T> {
+impl<T: Copy> Index<usize> for Matrix<'_, T> {
     type Output = [T];
 
     #[inline(always)]

@@ -55,22 +55,15 @@ pub struct RawSlice<T> {
     pub len: usize,
 }
 
-impl<T> RawSlice<T> {
-    #[inline(always)]
-    pub(crate) fn in_global_memory(self) -> Self {
-        Self { first: sys::global(self.first), ..self }
-    }
-}
-
 // SAFETY: the runtime orders the launch after every writer and refuses an overlapping output.
 unsafe impl<T: Plain> Parameter for &[T] {
     type Raw = RawSlice<T>;
     type Bound<'a> = &'a [T];
 
     #[inline(always)]
-    unsafe fn bind(raw: RawSlice<T>, _: &Scope) -> &[T] {
+    unsafe fn bind(raw: RawSlice<T>, scope: &Scope) -> &[T] {
         // SAFETY: the runtime keeps these elements alive and unwritten during the launch.
-        unsafe { core::slice::from_raw_parts(sys::global(raw.first), raw.len) }
+        unsafe { core::slice::from_raw_parts(scope.input(raw.first), raw.len) }
     }
 }
 
@@ -150,9 +143,28 @@ impl Rules {
     }
 }
 
+/// The first two arguments of every launch, which always hold [`Anchors::ADDRESS`].
+///
+/// LLVM knows that a pointer is to global memory only if it comes from a pointer parameter of the
+/// entry, and that nothing writes its data only if that is a reference. So each buffer's pointer is
+/// made as an offset from one of these, which lets loads pass stores.
+#[doc(hidden)]
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Anchors {
+    pub inputs: *const u8,
+    pub outputs: *mut u8,
+}
+
+impl Anchors {
+    pub const ADDRESS: usize = 256;
+    pub const PACKED: Self = Self { inputs: Self::ADDRESS as _, outputs: Self::ADDRESS as _ };
+}
+
 /// One thread's call of a kernel. Parameters borrow from it, so none outlives the call.
 #[doc(hidden)]
 pub struct Scope {
+    anchors: Anchors,
     shared_used: Cell<usize>,
     cluster_use: u32,
     /// Whether the thread has taken part in its kernel's one exchange.
@@ -166,13 +178,14 @@ impl Scope {
     /// # Safety
     /// The running launch must follow `rules`, and every thread must call this first.
     #[inline(always)]
-    pub unsafe fn enter(rules: Rules) -> Self {
+    pub unsafe fn enter(rules: Rules, anchors: Anchors) -> Self {
         // SAFETY: the caller's promise.
         unsafe { sys::assume_launch(rules) };
         if rules.clustered() {
             sys::enter_cluster(rules.cluster_use);
         }
         Self {
+            anchors,
             shared_used: Cell::new(0),
             cluster_use: rules.cluster_use,
             exchanged: Cell::new(false),
@@ -184,6 +197,16 @@ impl Scope {
         if self.cluster_use > u32::from(self.exchanged.get()) {
             sys::leave_cluster(self.cluster_use);
         }
+    }
+
+    #[inline(always)]
+    pub(crate) fn input<T>(&self, address: *mut T) -> *mut T {
+        sys::anchored(self.anchors.inputs.cast_mut(), address)
+    }
+
+    #[inline(always)]
+    pub(crate) fn output<T>(&self, address: *mut T) -> *mut T {
+        sys::anchored(self.anchors.outputs, address)
     }
 
     /// Where the next piece of shared memory starts. The host lays pieces out with this too.

@@ -69,6 +69,7 @@ pub fn plain(input: &DeriveInput) -> Result<TokenStream> {
     let types: Vec<_> = fields.iter().map(|field| &field.ty).collect();
     let no_padding = if input.generics.params.is_empty() {
         quote_spanned! {name.span()=>
+            #[allow(clippy::identity_op)]
             const _: () = ::core::assert!(
                 ::core::mem::size_of::<#name>() == 0 #(+ ::core::mem::size_of::<#types>())*,
                 "this struct has padding; reorder its fields, or fill the gaps with fields",

@@ -111,7 +111,7 @@ impl Kernel {
     }
 
     /// Runs one thread of the instance, given an expression for each argument, which may use
-    /// `__scope`. It belongs in an `unsafe` block, within [`Kernel::instance_items`].
+    /// `__scope`, with `__anchors` defined. It belongs in an `unsafe` block, within [`Kernel::instance_items`].
     pub fn run_thread(
         &self,
         body: &Ident,
@@ -119,7 +119,7 @@ impl Kernel {
     ) -> TokenStream {
         let generics = self.generic_names();
         quote! {
-            let __scope = ::onstream::simt::__private::Scope::enter(__RULES);
+            let __scope = ::onstream::simt::__private::Scope::enter(__RULES, __anchors);
             #body::<#generics>(#(#arguments),*);
             __scope.leave();
         }

@@ -14,8 +14,6 @@ const BORROWING: &[&str] =
 pub enum Kind {
     /// Copied as it is.
     Value,
-    /// `&[T]`.
-    Slice,
     /// Made from a host argument of another type.
     Memory,
     /// An `Option` of memory.
@@ -89,7 +87,7 @@ fn kind(ty: &Type, borrows: bool) -> Result<Kind> {
         Type::Group(group) => kind(&group.elem, borrows),
         Type::Paren(paren) => kind(&paren.elem, borrows),
         Type::Reference(reference) => match (&*reference.elem, reference.mutability) {
-            (Type::Slice(_), None) => Ok(Kind::Slice),
+            (Type::Slice(_), None) => Ok(Kind::Memory),
             (Type::Slice(_), Some(_)) => refuse(
                 "every thread would hold this `&mut`; write `Disjoint<T>`, which gives each its own \
                  elements, or `Scatter<T>`",
@@ -116,7 +114,7 @@ fn kind(ty: &Type, borrows: bool) -> Result<Kind> {
             ),
             Some((name, Some(inner))) if name == "Option" => match kind(inner, borrows)? {
                 Kind::Value => Ok(Kind::OptionalValue),
-                Kind::Slice | Kind::Memory => Ok(Kind::OptionalMemory),
+                Kind::Memory => Ok(Kind::OptionalMemory),
                 _ => refuse("this cannot be optional; take it without the `Option`"),
             },
             Some((name, Some(Type::Slice(_)))) if name == "Shared" => Ok(Kind::Memory),

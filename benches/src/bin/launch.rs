@@ -82,6 +82,42 @@ fn bare(
     }
 }
 
+/// Our kernel through the bare call, which shows how much of a launch is the driver's.
+fn bare_with_our_ptx(
+    peer: &Arc<CudaStream>,
+    [a, b, c]: [usize; 3],
+) -> Result<impl FnMut() -> Result<()> + use<>> {
+    let ptx = <gpu::add as onstream::Kernel>::info().ptx(90)?;
+    let entry =
+        ptx.split(".entry ").nth(1).and_then(|rest| rest.split('(').next()).unwrap_or_default();
+    let (function, peer) =
+        (peer.context().load_module(ptx.as_str().into())?.load_function(entry)?, peer.clone());
+    let anchor = onstream::simt::__private::Anchors::ADDRESS;
+    let mut values = [[anchor, 0], [anchor, 0], [a, 32], [b, 32], [c, 32], [0, 0]];
+    Ok(move || {
+        let mut arguments = values.each_mut().map(|value| value.as_mut_ptr().cast());
+        let (function, stream, none) =
+            (function.cu_function(), peer.cu_stream(), std::ptr::null_mut());
+        // SAFETY: the entry's anchors, three slices, and a ticket that only a panic would use.
+        let launched = unsafe {
+            sys::cuLaunchKernel(
+                function,
+                1,
+                1,
+                1,
+                32,
+                1,
+                1,
+                0,
+                stream,
+                arguments.as_mut_ptr(),
+                none,
+            )
+        };
+        Ok(launched.result()?)
+    })
+}
+
 fn buffers() -> Result<[Buffer<f32>; 3]> {
     Ok([random(32)?, random(32)?, random(32)?])
 }
@@ -101,14 +137,15 @@ fn launches(stream: &Stream, peer: &Arc<CudaStream>, function: &CudaFunction) ->
             Ok(gpu::add(Grid::covering(32), &a, &b, &mut scope.borrow_mut(theirs[2], 32)?)?)
         })
     };
-    // SAFETY: the kernel takes three buffers of 32 floats.
     let mut cudarc = || {
-        Ok(unsafe {
-            peer.launch_builder(function).arg(&x).arg(&y).arg(&mut z).launch(configuration)
-        }
-        .map(drop)?)
+        // SAFETY: the kernel takes three buffers of 32 floats.
+        unsafe { peer.launch_builder(function).arg(&x).arg(&y).arg(&mut z).launch(configuration) }?;
+        Ok(())
     };
-    let [bare, ours, adopted, ..] = race([
+    // SAFETY: the memory is never read.
+    let mut cudarc_allocating = || Ok(unsafe { peer.alloc::<f32>(1024) }.map(drop)?);
+    let mut own_kernel = bare_with_our_ptx(peer, [&a, &b, &c].map(|it| it.address()))?;
+    let [bare, ours, adopted, .., same] = race([
         (
             "cuLaunchKernel, three buffers",
             &mut bare(function, stream, [&a, &b, &c].map(|it| it.address())),
@@ -117,20 +154,23 @@ fn launches(stream: &Stream, peer: &Arc<CudaStream>, function: &CudaFunction) ->
         ("onstream adopt, borrow and launch", &mut adopting),
         ("cudarc launch", &mut cudarc),
         ("onstream softmax of 8 x 128, new output", &mut || {
-            Ok(drop(softmax(&row, &[8, 128], -1)?))
+            Ok(softmax(&row, &[8, 128], -1).map(drop)?)
         }),
         ("onstream allocate and drop", &mut || {
-            Ok(drop(black_box(Buffer::<f32>::for_overwrite(1024)?)))
+            Ok(black_box(Buffer::<f32>::for_overwrite(1024)).map(drop)?)
         }),
-        // SAFETY: the memory is never read.
-        ("cudarc allocate and drop", &mut || {
-            Ok(drop(black_box(unsafe { peer.alloc::<f32>(1024) }?)))
-        }),
+        ("cudarc allocate and drop", &mut cudarc_allocating),
+        ("cuLaunchKernel of onstream's own kernel", &mut own_kernel),
     ])?;
     println!(
         "over the bare call: launch {:+.0} ns, adopted {:+.0} ns",
         ours - bare,
         adopted - bare
+    );
+    println!(
+        "over the bare call of the same kernel: {:+.0} ns and {:+.0} ns",
+        ours - same,
+        adopted - same
     );
     Ok(())
 }

@@ -28,7 +28,11 @@ fn across_for(problem: &Problem<'_>, form: Form, bytes: usize) -> usize {
 /// Threads load from device memory, as vectors across lines or as single elements.
 pub fn direct(problem: &Problem<'_>, access: Access) -> Plan {
     let len = problem.shape.len;
-    let (few, many) = if access == Access::Across { (4, 8) } else { (4, 16) };
+    let (few, many) = if access == Access::Across {
+        (4, if problem.is_heavy() { 4 } else { 8 })
+    } else {
+        (4, 16)
+    };
     let is_light = len <= 2 * few
         || problem.is_small()
             && len <= few * MAX_BLOCK / across_for(problem, short(access, few), 32);
@@ -43,28 +47,53 @@ pub fn direct(problem: &Problem<'_>, access: Access) -> Plan {
     }
     let exchange_is_cheap = !problem.is_dense() || access == Access::Single || problem.is_small();
     let choices = if problem.is_small() {
-        [(usual, 128), (narrow, MAX_BLOCK), (1, 0)]
+        [(usual, 128), (narrow, MAX_BLOCK), (narrow.div_ceil(4), MAX_BLOCK)]
     } else {
-        [(wide, 256), (wide.min(2 * usual), 320), (usual, MAX_BLOCK)]
+        [
+            (wide, 256),
+            (wide.min(2 * usual), 320),
+            (usual, if problem.is_heavy() { 128 } else { MAX_BLOCK }),
+        ]
     };
     let fitting = choices
         .into_iter()
         .find(|&(across, threads)| across * along_for(needed, across) <= threads);
     match fitting.filter(|_| exchange_is_cheap) {
         Some((across, _)) => problem.in_registers(form, across, along_for(needed, across)),
-        None => in_rounds(problem, long(access, 8)),
+        None => in_rounds(
+            problem,
+            long(access, if access == Access::Across && !problem.is_dense() { 4 } else { 8 }),
+        ),
     }
 }
 
 fn in_rounds(problem: &Problem<'_>, form: Form) -> Plan {
     let [usual, line, wide] = [64, 128, 512].map(|bytes| across_for(problem, form, bytes));
-    // The widest tile that a cluster can keep, so that it is read once.
-    let room = problem.device.max_cluster * problem.keep_for(3);
-    let kept = [line, usual].into_iter().find(|&across| problem.tiles(form, across).1 <= room);
-    if let Some(across) = kept {
-        let has_few_tiles = problem.tiles(form, across).0 * problem.device.max_cluster
-            < problem.device.multiprocessors;
-        return problem.clustered(form, if has_few_tiles { usual } else { across });
+    let (bytes, third) = (|across| problem.tiles(form, across).1, problem.keep_for(3));
+    let split = || problem.split(form, wide).or_else(|| problem.split(form, line));
+    if let Some(plan) = problem
+        .wants_split(form, usual)
+        .then(split)
+        .flatten()
+        .or_else(|| problem.spread(form, usual))
+    {
+        return plan;
     }
-    problem.split(form, wide).unwrap_or_else(|| problem.clustered(form, line))
+    // A tile that a cluster can keep is read once. Each of its lines costs an exchange, so wide
+    // tiles get small clusters.
+    let block = if problem.is_heavy() { 128 } else { 256 };
+    let narrow_parts = if problem.is_dense() { 4 } else { 8 };
+    let choices =
+        [(line, 2, third), (usual, narrow_parts, third), (usual, narrow_parts, 2 * third)];
+    for (across, most, room) in choices.into_iter().take(if problem.is_heavy() { 3 } else { 2 }) {
+        let parts = problem.parts_of(bytes(across), third, most);
+        if bytes(across) <= parts * room {
+            return problem.clustered(form, across, parts, block);
+        }
+    }
+    split().unwrap_or_else(|| {
+        let mut twice = problem.clustered(form, line, problem.parts_of(bytes(line), third, 2), 256);
+        twice.tiling.keep = 0;
+        twice
+    })
 }

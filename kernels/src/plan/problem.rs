@@ -46,6 +46,15 @@ pub fn along_for(needed: usize, across: usize) -> usize {
     if across * in_warp <= 32 { in_warp } else { (across * needed).next_multiple_of(32) / across }
 }
 
+/// The block for a share of `bytes`, when it is soon done.
+fn block_for(bytes: usize) -> usize {
+    match bytes.div_ceil(KIB) {
+        ..=8 => 128,
+        9..=32 => 256,
+        _ => MAX_BLOCK,
+    }
+}
+
 impl Problem<'_> {
     #[inline]
     pub fn elements(&self) -> usize {
@@ -56,6 +65,12 @@ impl Problem<'_> {
     #[inline]
     pub fn is_dense(&self) -> bool {
         self.sizes.read() + self.sizes.written() <= 4
+    }
+
+    /// Two inputs, whose loads already take most of a thread's registers.
+    #[inline]
+    pub fn is_heavy(&self) -> bool {
+        self.sizes.read() > self.sizes.written()
     }
 
     /// Too small to fill the chip, so that what counts is the time of one thread.
@@ -82,7 +97,7 @@ impl Problem<'_> {
         // Each thread has a fixed cost of about four elements.
         let cost =
             |&loads: &usize| if team(loads) > 32 { usize::MAX } else { team(loads) * (loads + 4) };
-        let loads = [4, 8, 12].into_iter().min_by_key(cost).unwrap_or(12);
+        let loads = [2, 4, 8, 12].into_iter().min_by_key(cost).unwrap_or(12);
         let (block, along) = (128, team(loads));
 
         let slab_bytes = len * inner * (self.sizes.read() + self.sizes.written());
@@ -115,8 +130,8 @@ impl Problem<'_> {
     pub fn split(&self, form: Form, across: usize) -> Option<Plan> {
         let (tiles, tile_bytes) = self.tiles(form, across);
         let parts =
-            (SPLIT_BLOCKS * self.device.multiprocessors / tiles).min(tile_bytes / (8 * KIB));
-        let block = if tile_bytes > parts * 32 * KIB { MAX_BLOCK } else { 256 };
+            (SPLIT_BLOCKS * self.device.multiprocessors / tiles).min(tile_bytes / (4 * KIB));
+        let block = block_for(tile_bytes / parts.max(1));
         let tiling = Tiling { block, across, along: block / across, parts, keep: 0 };
         (parts > 1 && self.shape.len >= SHORTEST_SPLIT).then_some(Plan {
             form,
@@ -125,29 +140,15 @@ impl Problem<'_> {
         })
     }
 
-    /// A block or a cluster for each tile, which keeps as much of it as is good in shared memory.
-    pub fn clustered(&self, form: Form, across: usize) -> Plan {
+    /// A block, or a cluster of `parts`, for each tile, which keeps what it can in shared memory.
+    pub fn clustered(&self, form: Form, across: usize, parts: usize, block: usize) -> Plan {
         let (tiles, tile_bytes) = self.tiles(form, across);
-        let (most, chip) = (self.device.max_cluster, self.device.multiprocessors);
-        let mut parts = tile_bytes.div_ceil(self.keep_for(3)).next_power_of_two().min(most);
-        // With few tiles, more blocks until the chip is busy or each has next to nothing.
-        while parts < most && tiles * parts < 3 * chip && tile_bytes > parts * 12 * KIB {
-            // The largest clusters do not tile the chip.
-            if parts == 8 && tiles * 16 > 7 * chip / 8 && tiles * 8 <= chip {
-                break;
-            }
-            parts *= 2;
-        }
-        let block_bytes = tile_bytes.div_ceil(parts);
-        let alone = tiles * parts <= chip;
-        let block = match block_bytes {
-            bytes if bytes > self.keep_for(3) || alone && bytes > 16 * KIB => MAX_BLOCK,
-            bytes if bytes < 12 * KIB => 128,
-            _ => 256,
-        };
+        let (block_bytes, alone) =
+            (tile_bytes / parts, tiles * parts <= self.device.multiprocessors);
+        let keeps_most = block_bytes <= self.keep_for(1) * if self.is_heavy() { 3 } else { 2 } / 2;
+        let keep = self.keep_for(if alone || keeps_most { 1 } else { 2 });
         // The summaries that a team exchanges take shared memory too.
         let exchange = (block / 32 + 1) * across * form.side_by_side(self.sizes) * 16;
-        let keep = self.keep_for(if alone || block_bytes > 2 * self.keep_for(2) { 1 } else { 2 });
         let tiling = Tiling {
             block,
             across,
@@ -158,12 +159,39 @@ impl Problem<'_> {
         Plan { form, tiling, split: false }
     }
 
+    /// The cluster whose blocks each have about `bytes` of a tile, up to `most` blocks.
+    pub fn parts_of(&self, tile_bytes: usize, bytes: usize, most: usize) -> usize {
+        tile_bytes.div_ceil(bytes).next_power_of_two().min(most).min(self.device.max_cluster)
+    }
+
+    /// For so few tiles that all their blocks run at once: as many as pay for their exchange.
+    /// Clusters of more than 8 do not tile the chip.
+    pub fn spread(&self, form: Form, across: usize) -> Option<Plan> {
+        let (tiles, tile_bytes) = self.tiles(form, across);
+        let parts = if tile_bytes <= 40 * KIB && across == 1 {
+            1
+        } else {
+            self.parts_of(tile_bytes, 12 * KIB, 8)
+        };
+        let block_bytes = tile_bytes / parts;
+        let block = match block_bytes.div_ceil(KIB) {
+            ..=16 if tiles * parts > self.device.multiprocessors => 128,
+            _ if self.is_heavy() => block_for(block_bytes).min(256),
+            _ => block_for(block_bytes),
+        };
+        let fits = tiles * parts <= 4 * self.device.multiprocessors && block_bytes <= 32 * KIB
+            || tiles * parts <= self.device.multiprocessors && block_bytes <= self.keep_for(1);
+        fits.then(|| self.clustered(form, across, parts, block))
+    }
+
     /// Whether clusters would leave most of the chip idle for long, or keep little of their tile.
     pub fn wants_split(&self, form: Form, across: usize) -> bool {
         let (tiles, tile_bytes) = self.tiles(form, across);
-        let block_bytes = tile_bytes / self.device.max_cluster;
-        let busy = tiles * self.device.max_cluster;
-        2 * busy <= self.device.multiprocessors && block_bytes > 48 * KIB
-            || block_bytes > 2 * self.keep_for(1)
+        let cluster = self.device.max_cluster.min(8);
+        let is_idle = |share: usize| share * tiles * cluster <= self.device.multiprocessors;
+        let block_bytes = tile_bytes / cluster;
+        is_idle(4) && block_bytes >= 32 * KIB
+            || is_idle(1) && block_bytes > self.keep_for(1)
+            || block_bytes > 4 * self.keep_for(1)
     }
 }

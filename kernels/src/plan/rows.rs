@@ -2,21 +2,26 @@
 
 use onstream::simt::lines::Access;
 
-use super::problem::{MAX_BLOCK, MAX_STAGED, Problem, along_for, long, short};
+use super::problem::{KIB, MAX_BLOCK, MAX_STAGED, Problem, along_for, long, short};
 use super::{Alignment, Plan, columns};
 
 #[inline]
 pub fn choose(problem: &Problem<'_>) -> Plan {
     let (len, lanes) = (problem.shape.len, short(Access::Along, 1).lanes(problem.sizes));
     let vectors = len >> lanes.trailing_zeros();
+    // The ends of a row take a thread for each element.
+    let fewest = (2 * (lanes - 1)).next_power_of_two();
+    let is_roomy =
+        vectors >= 8 * fewest && problem.shape.outer >= 32 * problem.device.multiprocessors;
+    if problem.device.emulated && is_roomy && problem.alignment != Alignment::Mixed {
+        return problem.in_registers(long(Access::Ragged, 4), 1, fewest);
+    }
     let whole_vectors = problem.alignment == Alignment::Aligned && vectors * lanes == len;
     if whole_vectors && let Some(plan) = aligned(problem, vectors) {
         return plan;
     }
-    // The ends of a row take a thread for each element.
-    let fewest = (2 * (lanes - 1)).next_power_of_two();
     if problem.alignment != Alignment::Mixed
-        && 2 * vectors > fewest * if problem.is_dense() { 2 } else { 1 }
+        && 2 * vectors > fewest * if lanes == 8 { 2 } else { 1 }
     {
         return ragged(problem, vectors, fewest);
     }
@@ -27,22 +32,20 @@ pub fn choose(problem: &Problem<'_>) -> Plan {
     }
 }
 
-/// Whether most of a team's loads exist, if idle ones would cost time.
+/// Whether most of a team's loads exist; idle ones cost instructions.
 #[inline]
-fn is_full(problem: &Problem<'_>, vectors: usize, along: usize, loads: usize) -> bool {
-    !problem.is_dense() || 4 * vectors >= 3 * along * loads
+fn is_full(vectors: usize, along: usize, loads: usize) -> bool {
+    4 * vectors >= 3 * along * loads
 }
 
 #[inline]
 fn aligned(problem: &Problem<'_>, vectors: usize) -> Option<Plan> {
     let (one, two) = (along_for(vectors, 1), along_for(vectors.div_ceil(2), 1));
-    if one <= 32 && (is_full(problem, vectors, one, 1) || problem.is_small()) {
+    if one <= 32 && (is_full(vectors, one, 1) || problem.is_small()) {
         return Some(problem.in_registers(short(Access::Along, 1), 1, one));
     }
     let fits = two <= 16
-        || two <= MAX_BLOCK
-            && is_full(problem, vectors, two, 2)
-            && !(problem.is_small() && two == 64);
+        || two <= MAX_BLOCK && is_full(vectors, two, 2) && !(problem.is_small() && two == 64);
     fits.then(|| problem.in_registers(short(Access::Along, 2), 1, two))
 }
 
@@ -51,7 +54,7 @@ fn ragged(problem: &Problem<'_>, vectors: usize, fewest: usize) -> Plan {
     let [two, four] = [2, 4].map(|loads| along_for(vectors.div_ceil(loads).max(fewest), 1));
     // One warp needs no barrier, which shows when the problem is small.
     let prefers_four =
-        four < two && (!is_full(problem, vectors, two, 2) || problem.is_small() && four == 32);
+        four < two && (!is_full(vectors, two, 2) || problem.is_small() && four == 32);
     if two <= MAX_BLOCK && !prefers_four {
         return problem.in_registers(short(Access::Ragged, 2), 1, two);
     }
@@ -61,7 +64,34 @@ fn ragged(problem: &Problem<'_>, vectors: usize, fewest: usize) -> Plan {
     {
         return problem.in_registers(short(Access::Ragged, 4), 1, four);
     }
-    let form = long(Access::Ragged, if problem.is_dense() { 2 } else { 4 });
-    let split = problem.wants_split(form, 1).then(|| problem.split(form, 1)).flatten();
-    split.unwrap_or_else(|| problem.clustered(form, 1))
+    in_rounds(problem)
+}
+
+fn in_rounds(problem: &Problem<'_>) -> Plan {
+    let light = long(Access::Ragged, 2);
+    let form = if problem.is_dense() { light } else { long(Access::Ragged, 4) };
+    let split = problem.wants_split(light, 1).then(|| problem.split(light, 1)).flatten();
+    if let Some(plan) =
+        split.or_else(|| problem.spread(if problem.is_heavy() { light } else { form }, 1))
+    {
+        return plan;
+    }
+    let (bytes, third) = (problem.tiles(form, 1).1, problem.keep_for(3));
+    let widest = problem.parts_of(bytes, 1, 16);
+    let (parts, block) = if problem.is_heavy() {
+        // Best of all is one round, which stays in registers.
+        let parts = problem.parts_of(bytes, 16 * KIB, 16);
+        let block = (bytes / parts).div_ceil(128).next_power_of_two().max(128);
+        let fewer = problem.parts_of(bytes, 256 * KIB, 16);
+        if block <= MAX_BLOCK { (parts, block) } else { (fewer, MAX_BLOCK) }
+    } else if bytes <= third {
+        (1, 256)
+    } else if bytes <= 2 * third && !problem.is_dense() {
+        (1, MAX_BLOCK)
+    } else if bytes <= widest * third {
+        (problem.parts_of(bytes, 52 * KIB, 8).max(problem.parts_of(bytes, third, 16)), 256)
+    } else {
+        (widest, MAX_BLOCK)
+    };
+    problem.clustered(form, 1, parts, block)
 }

@@ -1,7 +1,7 @@
 //! The arithmetic. `simt::lines` does the loading, reducing and storing, for every hold `H`.
 
 use onstream::simt::lines::{
-    Across, Along, Hold, Lines, Long, Parts, Ragged, Single, Staged, Summary,
+    Access, Across, Along, Form, Hold, Lines, Long, Parts, Ragged, Single, Staged, Summary,
 };
 use onstream::simt::prelude::*;
 
@@ -23,16 +23,32 @@ impl<A: Float> Summary for SumOfExps<A> {
     }
 }
 
-/// `exp`, as accurate as a result of type `T` can show.
+/// Whether a result of type `T` would hide the error of the fast functions.
+const fn is_coarse<T>() -> bool {
+    size_of::<T>() == 2
+}
+
 #[inline(always)]
 fn exp_for<T: Real>(x: T::Wide) -> T::Wide {
-    if size_of::<T>() == 2 { x.fast_exp() } else { x.exp() }
+    if is_coarse::<T>() { x.fast_exp() } else { x.exp() }
+}
+
+/// Two blocks, and so 64 registers, for what fits in them. Left to itself, `ptxas` spills to get fewer.
+const fn min_blocks<T, H: Hold>(inputs: usize) -> usize {
+    let Form { access, loads, long } = H::FORM;
+
+    match access {
+        _ if size_of::<T>() == 8 => 1,
+        Access::Ragged | Access::Across if long && inputs * loads <= 8 => 2,
+        _ => 0,
+    }
 }
 
 #[kernel(
     max_block = 512,
+    min_blocks = min_blocks::<X, H>(1),
     for (X, Y) in [(f32, f32), (f64, f64), (f16, f16), (bf16, bf16), (f16, f32), (bf16, f32)],
-    for H in [Along<1>, Along<2>, Ragged<2>, Ragged<4>, Long<Ragged<2>>, Long<Ragged<4>>, Staged<4>, Staged<8>, Staged<12>, Across<4>, Across<8>, Long<Across<4>>, Long<Across<8>>, Single<4>, Single<16>, Long<Single<8>>],
+    for H in [Along<1>, Along<2>, Ragged<2>, Ragged<4>, Long<Ragged<2>>, Long<Ragged<4>>, Staged<2>, Staged<4>, Staged<8>, Staged<12>, Across<4>, Across<8>, Long<Across<4>>, Long<Across<8>>, Single<4>, Single<16>, Long<Single<8>>],
     for LOG in [false, true],
 )]
 pub fn softmax<X: Real, Y: Real<Wide = X::Wide>, H: Hold, const LOG: bool>(
@@ -41,7 +57,12 @@ pub fn softmax<X: Real, Y: Real<Wide = X::Wide>, H: Hold, const LOG: bool>(
     lines.map(
         |[x]| SumOfExps { max: x, sum: Float::ONE },
         |SumOfExps { max, sum }| {
-            let scale = if LOG { sum.ln() } else { X::Wide::ONE / sum };
+            let scale = match (LOG, is_coarse::<Y>()) {
+                (true, true) => sum.fast_ln(),
+                (true, false) => sum.ln(),
+                (false, true) => sum.fast_recip(),
+                (false, false) => X::Wide::ONE / sum,
+            };
             move |[x], _| if LOG { x - max - scale } else { exp_for::<Y>(x - max) * scale }
         },
     );
@@ -49,8 +70,9 @@ pub fn softmax<X: Real, Y: Real<Wide = X::Wide>, H: Hold, const LOG: bool>(
 
 #[kernel(
     max_block = 512,
+    min_blocks = min_blocks::<X, H>(2),
     for (X, Y) in [(f32, f32), (f64, f64), (f16, f16), (bf16, bf16), (f16, f32), (bf16, f32)],
-    for H in [Along<1>, Along<2>, Ragged<2>, Ragged<4>, Long<Ragged<2>>, Long<Ragged<4>>, Staged<4>, Staged<8>, Staged<12>, Across<4>, Across<8>, Long<Across<4>>, Long<Across<8>>, Single<4>, Single<16>, Long<Single<8>>],
+    for H in [Along<1>, Along<2>, Ragged<2>, Ragged<4>, Long<Ragged<2>>, Long<Ragged<4>>, Staged<2>, Staged<4>, Staged<8>, Staged<12>, Across<4>, Across<8>, Long<Across<4>>, Long<Across<8>>, Single<4>, Single<16>, Long<Single<8>>],
     for LOG in [false, true],
 )]
 pub fn softmax_backward<X: Real, Y: Real<Wide = X::Wide>, H: Hold, const LOG: bool>(

@@ -145,10 +145,7 @@ impl Adoption {
                 "`{name}` used an adopted stream outside its scope or its thread"
             )));
         }
-        let mut ours = operation
-            .accesses
-            .iter()
-            .filter(|it| !matches!(it.allocation.place, Place::Borrowed(_)));
+        let mut ours = operation.accesses.iter().filter(|it| it.is_tracked());
         if !self.is_capturing() {
             operation.marked |= ours.next().is_some();
             return Ok(());

@@ -78,10 +78,8 @@ impl CudarcScope<'_> {
         let (address, record) = slice.device_ptr(self.stream);
         // SAFETY: cudarc has ordered this stream after the slice's writers, and `record` orders its
         // later uses and its release after this stream.
-        Ok(Borrowed {
-            view: unsafe { self.adopted.borrow(address as _, slice.len()) }?,
-            _record: record,
-        })
+        let view = unsafe { self.adopted.borrow(address as _, slice.len()) }?;
+        Ok(Borrowed { view, _record: record })
     }
 
     /// Borrows `slice` for reading and writing.
@@ -93,10 +91,8 @@ impl CudarcScope<'_> {
         let len = slice.len();
         let (address, record) = slice.device_ptr_mut(self.stream);
         // SAFETY: as in `read`, after its readers too.
-        Ok(Borrowed {
-            view: unsafe { self.adopted.borrow_mut(address as _, len) }?,
-            _record: record,
-        })
+        let view = unsafe { self.adopted.borrow_mut(address as _, len) }?;
+        Ok(Borrowed { view, _record: record })
     }
 }
 

@@ -52,6 +52,8 @@ pub(crate) struct Dimensions {
     pub block: [u32; 3],
     pub cluster: u32,
     pub shared_bytes: u32,
+    /// Whether the kernel itself waits for the one before it, so that it may start early.
+    pub starts_early: bool,
 }
 
 impl Dimensions {
@@ -100,24 +102,27 @@ impl<const RANK: usize> Grid<RANK> {
 
     #[inline]
     fn block_for(&self, rank: usize, rules: &Rules) -> Result<[usize; 3], String> {
-        let most = rules.max_threads() as usize;
-        match (rules.block.map(|fixed| fixed.map(|size| size as usize)), self.block) {
-            (Some(fixed), None) => Ok(fixed),
-            (Some(fixed), Some(chosen)) if fixed == chosen => Ok(fixed),
-            (Some(fixed), Some(chosen)) => {
-                Err(format!("its block is fixed at {fixed:?}, and {chosen:?} was asked for"))
-            }
-            (None, chosen) => {
-                let block =
-                    chosen.unwrap_or([[most.min(256), 1, 1], [16, 16, 1], [8, 8, 4]][rank - 1]);
-                match Rules::block_is_possible(block) && block.iter().product::<usize>() <= most {
-                    true => Ok(block),
-                    false => Err(format!(
-                        "its block has 1 to {most} threads, at most 64 along z, and {block:?} was asked for"
-                    )),
+        let most = rules.max_block as usize;
+        if let Some([x, y, z]) = rules.block {
+            let fixed = [x as usize, y as usize, z as usize];
+            return match self.block {
+                Some(chosen) if chosen != fixed => {
+                    Err(format!("its block is fixed at {fixed:?}, and {chosen:?} was asked for"))
                 }
-            }
+                _ => Ok(fixed),
+            };
         }
+        let block @ [x, y, z] = self.block.unwrap_or(match rank {
+            1 => [most.min(256), 1, 1],
+            2 => [16, 16, 1],
+            _ => [8, 8, 4],
+        });
+        if !Rules::block_is_possible(block) || x * y * z > most {
+            return Err(format!(
+                "its block has 1 to {most} threads, at most 64 along z, and {block:?} was asked for"
+            ));
+        }
+        Ok(block)
     }
 
     #[inline]
@@ -157,36 +162,41 @@ impl<const RANK: usize> Grid<RANK> {
                 "it needs {shared_bytes} bytes of shared memory, and {name} has {shared_per_block}"
             ));
         }
-        let (block, cluster) = (self.block_for(rank, rules)?, self.cluster_for(rules, device)?);
-        let mut grid = self.size;
-        if self.covering {
-            (0..rank).for_each(|axis| grid[axis] = grid[axis].div_ceil(block[axis]));
-        }
-        if grid.contains(&0) {
+        let [width, height, depth] = self.block_for(rank, rules)?;
+        let cluster = self.cluster_for(rules, device)?;
+        let blocks = |size: usize, threads: usize| {
+            if self.covering && threads > 1 { size.div_ceil(threads) } else { size }
+        };
+        let (mut x, y, z) = (
+            blocks(self.size[0], width),
+            blocks(self.size[1], height),
+            blocks(self.size[2], depth),
+        );
+        if x == 0 || y == 0 || z == 0 {
             return Ok(None);
         }
-        if cluster > 1 && !grid[0].is_multiple_of(cluster) {
+        if cluster > 1 && !x.is_multiple_of(cluster) {
             if !self.covering {
-                return Err(format!(
-                    "{} blocks along x are not whole clusters of {cluster}",
-                    grid[0]
-                ));
+                return Err(format!("{x} blocks along x are not whole clusters of {cluster}"));
             }
-            grid[0] = grid[0].min(MAX_BLOCKS[0] + 1).next_multiple_of(cluster);
+            x = x.min(MAX_BLOCKS[0] + 1).next_multiple_of(cluster);
         }
-        if (0..3).any(|axis| grid[axis] > MAX_BLOCKS[axis])
-            || grid.iter().product::<usize>() > MAX_TOTAL_BLOCKS
+        if x > MAX_BLOCKS[0]
+            || y > MAX_BLOCKS[1]
+            || z > MAX_BLOCKS[2]
+            || x * y * z > MAX_TOTAL_BLOCKS
         {
+            let grid = [x, y, z];
             return Err(format!(
                 "a grid has at most {MAX_BLOCKS:?} blocks and 2^48 in all, and {grid:?} were asked for"
             ));
         }
-        let [grid, block] = [grid, block].map(|sizes| sizes.map(|size| size as u32));
         Ok(Some(Dimensions {
-            grid,
-            block,
+            grid: [x as u32, y as u32, z as u32],
+            block: [width as u32, height as u32, depth as u32],
             cluster: cluster as u32,
             shared_bytes: shared_bytes as u32,
+            starts_early: false,
         }))
     }
 }

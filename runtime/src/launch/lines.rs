@@ -76,11 +76,11 @@ impl<'a, I: Real, O: Real, const K: usize> LineOperands<'a, I, O, K> {
         output: &DeviceSlice<O>,
         lanes: usize,
     ) -> Option<usize> {
-        let offset = output.address() / size_of::<O>() & (lanes - 1);
+        let offset = (output.address() / size_of::<O>()) & (lanes - 1);
         inputs
             .iter()
             .flatten()
-            .all(|input| input.address() / size_of::<I>() & (lanes - 1) == offset)
+            .all(|input| (input.address() / size_of::<I>()) & (lanes - 1) == offset)
             .then_some(offset)
     }
 
@@ -110,6 +110,7 @@ unsafe impl<I: Real, O: Real, H: Hold, const K: usize> Argument<Lines<'static, I
         inputs.iter().flatten().for_each(|input| launch.declare(input.access(Mode::Read)));
         launch.declare(output.access(Mode::Update));
         workspace.into_iter().for_each(|workspace| launch.declare(workspace));
+        launch.starts_early |= layout.pass() == Pass::Finish;
         launch.reserve_shared(layout.shared_bytes());
         let inputs =
             inputs.map(|input| input.map_or(output.address(), DeviceSlice::address) as *const u8);

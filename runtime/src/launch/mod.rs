@@ -21,16 +21,23 @@ use crate::{Error, Result};
 #[doc(hidden)]
 pub struct Launch<'a> {
     kernel: &'static KernelInfo,
-    accesses: SmallVec<[Access<'a>; 16]>,
+    accesses: SmallVec<[Access<'a>; 12]>,
     shared_bytes: usize,
     /// The only grid on which an argument divides correctly.
     required: Option<Grid<1>>,
+    starts_early: bool,
 }
 
 impl<'a> Launch<'a> {
     #[inline]
     pub fn new(kernel: &'static KernelInfo) -> Self {
-        Self { kernel, accesses: SmallVec::new(), shared_bytes: 0, required: None }
+        Self {
+            kernel,
+            accesses: SmallVec::new(),
+            shared_bytes: 0,
+            required: None,
+            starts_early: false,
+        }
     }
 
     #[inline]
@@ -60,12 +67,12 @@ impl<'a> Launch<'a> {
         mut packed: P,
     ) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { self.submit_bytes(grid.erased(), RANK, (&raw mut packed).cast(), size_of::<P>()) }
+        unsafe { self.submit_bytes(&grid.erased(), RANK, (&raw mut packed).cast(), size_of::<P>()) }
     }
 
     unsafe fn submit_bytes(
         &mut self,
-        grid: Grid<1>,
+        grid: &Grid<1>,
         rank: usize,
         arguments: *mut u8,
         len: usize,
@@ -73,16 +80,17 @@ impl<'a> Launch<'a> {
         let kernel = self.kernel;
         current::with_stream(kernel.name(), |stream| {
             let device = stream.device();
-            if self.required.is_some_and(|required| required != grid) {
+            if self.required.as_ref().is_some_and(|required| required != grid) {
                 return Err(
                     self.refuse("its `Lines` need the grid that `LineOperands::grid` gives")
                 );
             }
             let dimensions =
                 grid.resolve(rank, kernel.rules(), self.shared_bytes, device.properties());
-            let Some(dimensions) = dimensions.map_err(|why| self.refuse(why))? else {
+            let Some(mut dimensions) = dimensions.map_err(|why| self.refuse(why))? else {
                 return Ok(());
             };
+            dimensions.starts_early = self.starts_early;
             let driver = device.driver();
             let function = driver.load(kernel)?;
             // SAFETY: the ticket is last, and the accesses keep the arguments' memory alive and ordered.

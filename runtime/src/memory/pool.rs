@@ -13,7 +13,7 @@ use crate::{Device, Error, ErrorKind, Result, SpinLock, graph};
 /// Sizes go up in this many steps from each power of two to the next.
 const STEPS: usize = 16;
 const SMALLEST: usize = 512;
-/// The cache may hold this much beyond twice the most that was ever in use.
+/// The cache may hold this much beyond twice the most that was needed at once.
 const SLACK: usize = 256 << 20;
 /// With this much pinned memory of one size on its way, the host waits for some and pins no more.
 const PINNED_IN_FLIGHT: usize = 128 << 20;
@@ -44,6 +44,8 @@ struct State {
     bins: Vec<VecDeque<Arc<Allocation>>>,
     stats: MemoryStats,
     limit: usize,
+    /// The most that was in use or waiting for work, as far as it has been seen.
+    needed: usize,
 }
 
 /// The class of a size, and the largest size of that class.
@@ -78,7 +80,8 @@ fn is_unheld(allocation: &Arc<Allocation>) -> bool {
 
 impl Pool {
     pub fn for_device(reuse: bool) -> Self {
-        let state = State { bins: Vec::new(), stats: MemoryStats::default(), limit: usize::MAX };
+        let state =
+            State { bins: Vec::new(), stats: MemoryStats::default(), limit: usize::MAX, needed: 0 };
         Self { pinned: false, reuse, state: SpinLock::new(state) }
     }
 
@@ -198,9 +201,11 @@ impl Pool {
         bytes: usize,
     ) -> Result<Arc<Allocation>> {
         let capacity = if self.reuse { class(bytes).1 } else { bytes.max(1) };
-        let MemoryStats { reserved, peak, .. } = self.stats();
-        if !self.reuse || reserved > 2 * peak + SLACK {
+        let (MemoryStats { reserved, peak, .. }, needed) = (self.stats(), self.state.lock().needed);
+        if !self.reuse || reserved > 2 * peak.max(needed) + SLACK {
             self.release(device, false)?;
+            let mut state = self.state.lock();
+            state.needed = state.stats.reserved;
         }
         let mut address = self.reserve(device, stream, capacity)?;
         if address.is_none() {

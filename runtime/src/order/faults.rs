@@ -18,12 +18,14 @@ pub fn trapped() -> Option<Error> {
     lock(&TRAPS).iter().find_map(|slot| slot.record().read().map(Error::from))
 }
 
+type Retired = (Arc<FaultSlot>, Arc<Queue>, u64);
+
 /// A device's records. Their memory is never given back, but they are used again.
 #[derive(Default)]
 pub struct FaultSlots {
     free: Mutex<Vec<usize>>,
     /// Slots that nobody will read, but that a queue's work up to a number may still write.
-    retired: Mutex<VecDeque<(Arc<FaultSlot>, Arc<Queue>, u64)>>,
+    retired: Mutex<VecDeque<Retired>>,
     trap: OnceLock<Arc<FaultSlot>>,
 }
 

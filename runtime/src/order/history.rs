@@ -72,6 +72,22 @@ impl History {
         sequence: u64,
     ) {
         let kind = if mode == Mode::Read { Kind::Read } else { Kind::Write };
+        // A loop on one stream repeats its last use, which has already dropped all that it could.
+        let alone = self.uses.len() == 1;
+        match self.uses.last_mut() {
+            Some(last)
+                if Arc::ptr_eq(&last.point.lineage, lineage)
+                    && last.region == *region
+                    && if kind == Kind::Read { last.kind == kind } else { alone } =>
+            {
+                (last.point.sequence, last.kind) = (sequence, kind);
+            }
+            _ => self.add(region, kind, lineage, sequence),
+        }
+    }
+
+    #[inline(never)]
+    fn add(&mut self, region: &Region, kind: Kind, lineage: &Arc<Lineage>, sequence: u64) {
         let superseded = |earlier: &Use| {
             let same_reader =
                 || earlier.kind == Kind::Read && earlier.point.queue().id == lineage.run.queue.id;

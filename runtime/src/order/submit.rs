@@ -36,6 +36,14 @@ pub struct Access<'a> {
     pub mode: Mode,
 }
 
+impl Access<'_> {
+    /// Whether the memory is ours, and so has a history.
+    #[inline]
+    pub fn is_tracked(&self) -> bool {
+        !matches!(self.allocation.place, Place::Borrowed(_))
+    }
+}
+
 pub struct Operation<'a, 'b> {
     /// The kernel or the function, for errors.
     pub name: &'a str,
@@ -212,39 +220,12 @@ impl StreamState {
         if let Some(slot) = operation.replays {
             head.lineage = head.lineage.with([(&head.lineage.run_for(slot), sequence)].into_iter());
         }
-        let accesses = &mut *operation.accesses;
+        let (accesses, captured) = (&mut *operation.accesses, self.in_foreign_capture());
         accesses.sort_unstable_by_key(|access| std::ptr::from_ref(access.allocation));
-        // The accesses of each allocation, in the order in which they are locked.
-        let tracked = || {
-            let groups = accesses.chunk_by(|a, b| std::ptr::eq(a.allocation, b.allocation));
-            groups.filter(|group| !matches!(group[0].allocation.place, Place::Borrowed(_)))
-        };
-        let captured = self.in_foreign_capture();
-        'retry: loop {
-            let mut locked = Locked::new();
-            for group in tracked() {
-                let mut history = group[0].allocation.history.lock();
-                for Access { region, mode, .. } in group {
-                    let met = |point: &Point, takes_data: bool| {
-                        head.follows(point) && (!takes_data || head.lineage.includes(point))
-                    };
-                    if let Some((point, takes_data)) =
-                        history.unmet((region, *mode), Some(&head.lineage), met)
-                    {
-                        drop((history, locked));
-                        self.follow(head, &point, takes_data)?;
-                        continue 'retry;
-                    }
-                }
-                locked.push(history);
-            }
-            // Work that a framework captures does not run now, and we never see it run.
-            for (group, history) in tracked().zip(&mut locked).filter(|_| !captured) {
-                group
-                    .iter()
-                    .for_each(|it| history.record((&it.region, it.mode), &head.lineage, sequence));
-            }
-            break;
+        // Work that a framework captures does not run now, and we never see it run.
+        let entered_as = (!captured).then_some(sequence);
+        while let Some((point, takes_data)) = head.try_enter(accesses, entered_as) {
+            self.follow(head, &point, takes_data)?;
         }
         if captured {
             head.waited.clear();
@@ -278,6 +259,35 @@ impl StreamState {
 }
 
 impl Head {
+    /// Enters sorted accesses in all their histories; or in none, and gives a point to follow first.
+    #[inline]
+    fn try_enter(&self, accesses: &[Access<'_>], sequence: Option<u64>) -> Option<(Point, bool)> {
+        let met = |point: &Point, takes_data: bool| {
+            self.follows(point) && (!takes_data || self.lineage.includes(point))
+        };
+        let (mut locked, mut previous) = (Locked::new(), std::ptr::null());
+        for Access { allocation, region, mode } in accesses.iter().filter(|it| it.is_tracked()) {
+            if !std::ptr::eq(std::mem::replace(&mut previous, *allocation), *allocation) {
+                locked.push(allocation.history.lock());
+            }
+            if let unmet @ Some(_) =
+                locked.last_mut()?.unmet((region, *mode), Some(&self.lineage), met)
+            {
+                return unmet;
+            }
+        }
+        let (sequence, mut held) = (sequence?, 0);
+        previous = std::ptr::null();
+        for Access { allocation, region, mode } in accesses.iter().filter(|it| it.is_tracked()) {
+            held += usize::from(!std::ptr::eq(
+                std::mem::replace(&mut previous, *allocation),
+                *allocation,
+            ));
+            locked[held - 1].record((region, *mode), &self.lineage, sequence);
+        }
+        None
+    }
+
     /// Whether the stream's next operation will run after `point`.
     #[inline]
     fn follows(&self, point: &Point) -> bool {

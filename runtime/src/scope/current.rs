@@ -60,12 +60,14 @@ impl Stack {
         self.newest_stream(|device| device == current)
     }
 
+    #[inline]
     fn push(&mut self, id: EntryId, target: Target) {
         let displaced =
             if fork::happened() { RawContext(0) } else { target.device.driver().activate() };
         self.entries.push(Entry { id, target, displaced });
     }
 
+    #[inline]
     fn pop(&mut self) -> Option<(EntryId, Target)> {
         let Entry { id, target, displaced } = self.entries.pop()?;
         if !fork::happened() {
@@ -110,6 +112,9 @@ pub fn enter(target: Target) -> Option<EntryId> {
 /// Points an entry elsewhere, or removes it. Newer entries stay in force.
 pub fn replace(id: EntryId, target: Option<Target>) {
     change(|stack| {
+        if target.is_none() && stack.entries.last().is_some_and(|newest| newest.id == id) {
+            return stack.pop();
+        }
         let above = stack.pop_above(id)?;
         let old = stack.pop();
         target.into_iter().for_each(|target| stack.push(id, target));

@@ -251,6 +251,11 @@ impl Layout {
         if self.pass == Pass::Whole { self.parts as usize } else { 1 }
     }
 
+    /// What the launch does.
+    pub fn pass(&self) -> Pass {
+        self.pass
+    }
+
     /// How much shared memory a block needs.
     #[inline(always)]
     pub fn shared_bytes(&self) -> usize {

@@ -27,7 +27,7 @@ pub use layout::{Layout, Pass, Shape, Sizes, Tiling};
 pub use summary::{Parts, Summary};
 
 use crate::parameter::{Rules, Scope};
-use crate::{Parameter, Real};
+use crate::{Parameter, Real, sys};
 
 /// `K` inputs of `I` and an output of `O`, all of one shape, as a kernel parameter.
 ///
@@ -58,6 +58,12 @@ unsafe impl<I: Real, O: Real, H: Hold, const K: usize> Parameter for Lines<'_, I
 
     #[inline(always)]
     unsafe fn bind(raw: RawLines<K>, scope: &Scope) -> Self::Bound<'_> {
+        // The second pass of a split is launched early, and waits here before it touches memory.
+        match raw.layout.pass {
+            Pass::Summarise if H::FORM.long => sys::release_next_kernel(),
+            Pass::Finish if H::FORM.long => sys::await_previous_kernel(),
+            _ => {}
+        }
         Lines {
             raw,
             shared: scope.take_shared(raw.layout.shared_bytes()),

@@ -18,8 +18,8 @@ impl<T: Copy> Split<T> for Elements {
     type Raw = RawSlice<T>;
 
     #[inline(always)]
-    fn in_global_memory(raw: RawSlice<T>) -> RawSlice<T> {
-        raw.in_global_memory()
+    fn first(raw: &mut RawSlice<T>) -> &mut *mut T {
+        &mut raw.first
     }
 }
 
@@ -27,8 +27,8 @@ impl<T: Width<N>, const N: usize> Split<T> for Vectors<N> {
     type Raw = RawSlice<T>;
 
     #[inline(always)]
-    fn in_global_memory(raw: RawSlice<T>) -> RawSlice<T> {
-        raw.in_global_memory()
+    fn first(raw: &mut RawSlice<T>) -> &mut *mut T {
+        &mut raw.first
     }
 }
 

@@ -34,7 +34,7 @@ pub trait Split<T>: sealed::Sealed + 'static {
     #[doc(hidden)]
     type Raw: Copy;
     #[doc(hidden)]
-    fn in_global_memory(raw: Self::Raw) -> Self::Raw;
+    fn first(raw: &mut Self::Raw) -> &mut *mut T;
 }
 
 // SAFETY: see the note above.
@@ -43,8 +43,10 @@ unsafe impl<T: Plain, S: Split<T>> Parameter for Disjoint<'_, T, S> {
     type Bound<'a> = Disjoint<'a, T, S>;
 
     #[inline(always)]
-    unsafe fn bind(raw: S::Raw, _: &Scope) -> Disjoint<'_, T, S> {
-        Disjoint { raw: S::in_global_memory(raw), memory: PhantomData }
+    unsafe fn bind(mut raw: S::Raw, scope: &Scope) -> Disjoint<'_, T, S> {
+        let first = S::first(&mut raw);
+        *first = scope.output(*first);
+        Disjoint { raw, memory: PhantomData }
     }
 }
 

@@ -13,8 +13,8 @@ impl<T: Copy, O: Owner> Split<T> for Rows<O> {
     type Raw = RawMatrix<T>;
 
     #[inline(always)]
-    fn in_global_memory(raw: RawMatrix<T>) -> RawMatrix<T> {
-        raw.in_global_memory()
+    fn first(raw: &mut RawMatrix<T>) -> &mut *mut T {
+        &mut raw.first
     }
 }
 

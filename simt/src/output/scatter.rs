@@ -18,9 +18,9 @@ unsafe impl<T: Plain> Parameter for Scatter<'_, T> {
     type Bound<'a> = Scatter<'a, T>;
 
     #[inline(always)]
-    unsafe fn bind(raw: RawSlice<T>, _: &Scope) -> Scatter<'_, T> {
+    unsafe fn bind(raw: RawSlice<T>, scope: &Scope) -> Scatter<'_, T> {
         // SAFETY: the launch has these elements to itself, and `StoreOnly` is transparent.
-        Scatter(unsafe { core::slice::from_raw_parts(sys::global(raw.first).cast(), raw.len) })
+        Scatter(unsafe { core::slice::from_raw_parts(scope.output(raw.first).cast(), raw.len) })
     }
 }
 
@@ -60,8 +60,8 @@ unsafe impl<T: Plain> Parameter for RawMut<'_, T> {
     type Bound<'a> = RawMut<'a, T>;
 
     #[inline(always)]
-    unsafe fn bind(raw: RawSlice<T>, _: &Scope) -> RawMut<'_, T> {
-        RawMut { raw: raw.in_global_memory(), memory: PhantomData }
+    unsafe fn bind(raw: RawSlice<T>, scope: &Scope) -> RawMut<'_, T> {
+        RawMut { raw: RawSlice { first: scope.output(raw.first), ..raw }, memory: PhantomData }
     }
 }
 

@@ -21,8 +21,8 @@ impl<T: Copy, const R: usize, const C: usize, O: 'static> Split<T> for Tiles<R, 
     type Raw = RawMatrix<T>;
 
     #[inline(always)]
-    fn in_global_memory(raw: RawMatrix<T>) -> RawMatrix<T> {
-        raw.in_global_memory()
+    fn first(raw: &mut RawMatrix<T>) -> &mut *mut T {
+        &mut raw.first
     }
 }
 

@@ -45,7 +45,6 @@ pub enum AtomicOp {
 ///
 /// # Safety
 /// For each method, the address must be valid in its space and accessed only atomically.
-#[expect(clippy::missing_safety_doc, reason = "stated once, above")]
 pub trait AtomicBits: Sized {
     unsafe fn update(space: Space, op: AtomicOp, at: *mut Self, value: Self) -> Self;
     unsafe fn exchange_if(at: *mut Self, current: Self, new: Self) -> Self;

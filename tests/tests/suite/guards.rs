@@ -87,7 +87,8 @@ fn s5_guards_move_and_may_be_empty() -> Result<()> {
     let fixture = setup()?;
     let [a, b] = fixture.streams();
     let _outer = a.enter();
-    let held = Box::new(Holder((|| b.enter())()));
+    let hold = |stream: &Stream| Holder(stream.enter());
+    let held = Box::new(hold(&b));
     assert_current(&b);
     assert_eq!((held.0.original_stream(), held.0.current_stream()), (Some(&a), Some(&b)));
     drop(held);

@@ -1,5 +1,7 @@
 //! Buffers order work across streams. Stalling a stream makes each race certain.
 
+use std::ops::DerefMut;
+
 use onstream::{Buffer, Device, DeviceSlice, ErrorKind, Grid, PinnedBuffer, Priority, Result};
 use onstream_kernels::{softmax, softmax_backward};
 use onstream_tests::{assert_error, assert_held_back, gpu, setup, stall};
@@ -171,7 +173,9 @@ fn many_small_views_stay_ordered() -> Result<()> {
     let mut x = Buffer::<u32>::zeros(400)?;
     let stalled = stall(&a)?;
     a.run(|| {
-        (0..200).try_for_each(|index| add(index as u32, &mut *x.slice_mut(2 * index..=2 * index)?))
+        (0..200).try_for_each(|index| {
+            add(index as u32, x.slice_mut(2 * index..=2 * index)?.deref_mut())
+        })
     })?;
     let early = b.run(|| x.slice(6..7)?.to_buffer())?;
     assert_held_back(&b);

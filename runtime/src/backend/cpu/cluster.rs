@@ -26,6 +26,7 @@ const TURN: u32 = 64;
 const UNWRITTEN: u128 = u128::MAX;
 
 type Fibre = Coroutine<(), (), (), DefaultStack>;
+type DelayedCopy = (*mut u8, Vec<u8>, At);
 type At = &'static Location<'static>;
 
 pub struct Runner<'a> {
@@ -53,7 +54,7 @@ struct State<'a> {
     meetings: RefCell<Meetings>,
     checker: Option<RefCell<Checker>>,
     /// For each thread, its copies that have not landed.
-    copies: RefCell<Vec<Vec<(*mut u8, Vec<u8>, At)>>>,
+    copies: RefCell<Vec<Vec<DelayedCopy>>>,
 }
 
 impl<'a> Runner<'a> {
@@ -118,8 +119,8 @@ impl<'a> Runner<'a> {
             let mut fibre = match waiting.and_then(|thread| self.parked[thread as usize].take()) {
                 Some(fibre) => fibre,
                 None if unstarted => match self.stacks.take() {
-                    // SAFETY: see `erased`.
                     Ok(stack) => Fibre::with_stack(stack, move |yielder, ()| {
+                        // SAFETY: see `erased`.
                         unsafe { &*erased }.run_threads(yielder)
                     }),
                     Err(error) => {

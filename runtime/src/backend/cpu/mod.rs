@@ -38,6 +38,7 @@ pub fn open(options: CpuOptions) -> (Box<dyn Driver>, Properties) {
         multiprocessors: cores,
         shared_per_block: shared_limit(90),
         max_cluster: 16,
+        emulated: true,
     };
     (Box::new(Processor { options, cores }), properties)
 }

@@ -61,14 +61,17 @@ pub fn load(kernel: &KernelInfo, properties: &Properties) -> Result<RawFunction>
 pub unsafe fn launch(
     stream: RawStream,
     function: RawFunction,
-    &Dimensions { grid: [x, y, z], block: [width, height, depth], cluster, shared_bytes }: &Dimensions,
+    (dimensions, starts_early): (&Dimensions, bool),
     (arguments, mut len): (*const u8, usize),
 ) -> CUresult {
+    let &Dimensions {
+        grid: [x, y, z], block: [width, height, depth], cluster, shared_bytes, ..
+    } = dimensions;
     // `CU_LAUNCH_PARAM_BUFFER_POINTER`, `.._SIZE` and `.._END`: one copy for all the arguments.
     let mut extra =
         [1, arguments as usize, 2, (&raw mut len) as usize, 0].map(|word| word as *mut c_void);
     let (function, stream, extra) = (function.0 as _, stream.0 as _, extra.as_mut_ptr());
-    if cluster == 1 {
+    if cluster == 1 && !starts_early {
         // SAFETY: the caller's promise.
         return unsafe {
             sys::cuLaunchKernel(
@@ -89,9 +92,15 @@ pub unsafe fn launch(
     // SAFETY: all zeros is a valid attribute, and the rest is the caller's promise.
     unsafe {
         let mut attribute: sys::CUlaunchAttribute = std::mem::zeroed();
-        attribute.id = sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
-        let size = &mut attribute.value.clusterDim;
-        (size.x, size.y, size.z) = (cluster, 1, 1);
+        if cluster > 1 {
+            attribute.id = sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+            let size = &mut attribute.value.clusterDim;
+            (size.x, size.y, size.z) = (cluster, 1, 1);
+        } else {
+            attribute.id =
+                sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+            attribute.value.programmaticStreamSerializationAllowed = 1;
+        }
         let configuration = sys::CUlaunchConfig {
             gridDimX: x,
             gridDimY: y,

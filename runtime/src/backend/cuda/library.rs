@@ -21,6 +21,8 @@ pub struct Library {
     /// cudarc has this function or its successor, by a feature that the user chooses.
     pub event_elapsed_time: unsafe extern "C" fn(*mut f32, CUevent, CUevent) -> CUresult,
     pub devices: usize,
+    /// Whether a graph can hold a kernel that starts early, which came with CUDA 12.3.
+    pub captures_early_starts: bool,
     _loaded: libloading::Library,
 }
 
@@ -75,7 +77,12 @@ fn load() -> Result<Library> {
             failure => return Err(broken(format_args!("starting it failed with {failure:?}"))),
         }
         let event_elapsed_time = *loaded.get("cuEventElapsedTime").map_err(broken)?;
-        Ok(Library { event_elapsed_time, devices: devices as usize, _loaded: loaded })
+        Ok(Library {
+            event_elapsed_time,
+            devices: devices as usize,
+            captures_early_starts: version >= 12_030,
+            _loaded: loaded,
+        })
     }
 }
 

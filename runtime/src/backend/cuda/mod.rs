@@ -287,11 +287,13 @@ impl Driver for Gpu {
         dimensions: &Dimensions,
         arguments: (*const u8, usize),
     ) -> Result<()> {
+        let starts_early = dimensions.starts_early
+            && self.properties.arch >= 90
+            && self.library.captures_early_starts;
         // SAFETY: see the module's text.
-        match self
-            .context
-            .within(|| unsafe { kernels::launch(stream, function, dimensions, arguments) })
-        {
+        let launch =
+            || unsafe { kernels::launch(stream, function, (dimensions, starts_early), arguments) };
+        match self.context.within(launch) {
             CUresult::CUDA_SUCCESS => Ok(()),
             failure => check(failure, &format!("launching kernel `{}`", kernel.name())),
         }

@@ -63,6 +63,7 @@ pub fn open(ordinal: usize) -> Result<(Box<dyn Driver>, Properties)> {
         arch,
         multiprocessors: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
         shared_per_block,
+        emulated: false,
         // Sixteen is beyond the portable size; the data-centre chips have it.
         max_cluster: match arch {
             ..90 => 1,

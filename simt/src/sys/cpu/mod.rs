@@ -127,13 +127,19 @@ pub fn leave_cluster(_cluster_use: u32) {}
 pub fn keep_rolled() {}
 
 #[inline]
+pub fn release_next_kernel() {}
+
+#[inline]
+pub fn await_previous_kernel() {}
+
+#[inline]
 pub fn opaque(number: u32) -> u32 {
     number
 }
 
 #[inline]
-pub fn global<T>(pointer: *mut T) -> *mut T {
-    pointer
+pub fn anchored<T>(_anchor: *mut u8, address: *mut T) -> *mut T {
+    address
 }
 
 /// The source of a copy is read at once, so it may be anywhere.

@@ -6,6 +6,7 @@
 use core::arch::asm;
 
 use crate::Plain;
+use crate::parameter::Anchors;
 use crate::sys::{Packet, Space};
 
 const SHARED_TAG: usize = 1 << 32;
@@ -25,22 +26,12 @@ pub fn shared_base() -> *mut u8 {
     tagged(offset)
 }
 
-/// The same pointer, in a way that shows `ptxas` that it points to global memory.
 #[inline(always)]
-pub fn global<T>(pointer: *mut T) -> *mut T {
-    let shown: usize;
-    // SAFETY: the round trip changes no global address, and the runtime passes no null one.
-    unsafe {
-        asm!(
-            "cvta.to.global.u64 {0}, {1};",
-            "cvta.global.u64 {0}, {0};",
-            out(reg64) shown,
-            in(reg64) pointer.expose_provenance(),
-            options(pure, nomem, nostack),
-        );
-        core::hint::assert_unchecked(shown != 0);
-    }
-    core::ptr::with_exposed_provenance_mut(shown)
+pub fn anchored<T>(anchor: *mut u8, address: *mut T) -> *mut T {
+    let pointer = anchor.wrapping_add(address.addr().wrapping_sub(Anchors::ADDRESS));
+    // SAFETY: the runtime passes no null address.
+    unsafe { core::hint::assert_unchecked(!pointer.is_null()) };
+    pointer.cast()
 }
 
 #[inline(always)]

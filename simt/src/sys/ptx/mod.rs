@@ -111,6 +111,22 @@ pub fn keep_rolled() {
     unsafe { core::arch::asm!(".pragma \"nounroll\";", options(nomem, nostack)) };
 }
 
+/// Lets the stream's next kernel start, if it was launched to overlap this one.
+#[inline(always)]
+pub fn release_next_kernel() {
+    // SAFETY: only a signal.
+    unsafe {
+        core::arch::asm!(per_chip!("90", "griddepcontrol.launch_dependents;", ""), options(nostack))
+    };
+}
+
+/// Waits for the stream's previous kernel, if this one was launched to overlap it.
+#[inline(always)]
+pub fn await_previous_kernel() {
+    // SAFETY: only waits.
+    unsafe { core::arch::asm!(per_chip!("90", "griddepcontrol.wait;", ""), options(nostack)) };
+}
+
 /// The same number, of which LLVM knows nothing.
 #[inline(always)]
 pub fn opaque(mut number: u32) -> u32 {

@@ -6,7 +6,7 @@ use core::fmt::{self, Write};
 use core::panic::{Location, PanicInfo};
 
 use super::memory::tagged;
-use super::{block_index, global, leave_cluster, read, thread_index};
+use super::{block_index, leave_cluster, read, thread_index};
 use crate::fault::{FaultRecord, Site, Ticket};
 use crate::sys::Space;
 
@@ -46,8 +46,12 @@ fn fail(at: &Location<'_>, message: &str, out_of_bounds: bool, index: usize, len
         (&*core::ptr::with_exposed_provenance::<FaultRecord>(record as usize), sequence)
     };
     // Hidden from the optimiser, which would otherwise change `panic_bounds_check`'s parameters.
-    // SAFETY: the same pointer; locations are constants in global memory.
-    let at = unsafe { &*global(core::ptr::from_ref(at).cast_mut()) };
+    let mut at = core::ptr::from_ref(at);
+    // SAFETY: leaves the pointer as it is.
+    let at = unsafe {
+        asm!("// {}", inout(reg64) at, options(nostack));
+        &*at
+    };
     record.report(Site {
         sequence,
         kernel: kernel_name(),

@@ -84,7 +84,7 @@ fn g1_a_barrier_under_a_repeated_condition_is_not_copied() -> Result<()> {
 fn arrays_stay_in_registers_vectors_stay_whole_and_lines_are_the_users() -> Result<()> {
     let (ptx, entry) = (gpu::in_registers::info().ptx(75)?, entry::<gpu::in_registers>()?);
     assert!(entry.contains(".maxntid 128") && !entry.contains("ld.local"), "{entry}");
-    assert!(entry.contains("ld.global.nc.v") && entry.contains("st.v"), "{entry}");
+    assert!(entry.contains("ld.global.nc.v") && entry.contains("st.global.v"), "{entry}");
     assert!(entry.contains(".loc") && ptx.contains(file!()));
     assert_eq!(ptx.matches(".entry").count(), 1);
     Ok(())

@@ -8,13 +8,14 @@ use onstream_tests::{setup, setup_unchecked};
 
 use super::oracle::Case;
 
-/// Devices that the rule must serve: an H100, a T4, and a laptop's.
+/// Devices that the rule must serve: an H100, a T4, and a large CPU.
 fn devices(own: &Properties) -> [Properties; 3] {
     [(132, 16, 227), (40, 1, 64), (20, 1, 99)].map(|(multiprocessors, max_cluster, shared)| {
         let mut device = own.clone();
         (device.multiprocessors, device.max_cluster) =
             (multiprocessors, max_cluster.min(own.max_cluster));
         device.shared_per_block = (shared * 1024 - 128).min(own.shared_per_block);
+        device.emulated = multiprocessors == 20;
         device
     })
 }
