@@ -124,7 +124,8 @@ def measure(case: Case, peers: list[str]) -> Result:
     expected = contenders.pytorch(Case("", torch.float32, case.shape, case.backward, case.log))(
         *(tensor.float() for tensor in sets[0])
     )
-    if (found - expected).norm() > 1e-2 * expected.norm():
+    expected = expected.to(case.dtype).float()
+    if not (found - expected).norm() <= 1e-2 * expected.norm():
         raise AssertionError(f"our result for {case} is wrong")
     if case.backward or case.family in ("few", "random"):
         floor = device_time(contenders.elementwise(case), sets)

@@ -10,7 +10,7 @@ use onstream_examples::{random, reference};
 use onstream_kernels::Softmax;
 
 const WIDTH: usize = 1024;
-const BATCHES: usize = 64;
+const BATCHES: usize = 200;
 
 struct Batch {
     logits: Buffer<f32>,
@@ -70,7 +70,7 @@ impl Pipeline {
 
 fn main() -> Result<()> {
     let device = Device::auto()?;
-    let rows = if device.is_gpu() { 16_384 } else { 4 };
+    let rows = if device.is_gpu() { 16_384 } else { 1 };
     let (copy, compute) = (device.stream()?, device.stream()?);
     let _guard = compute.enter();
     let [x, dy] = [1, 2].map(|seed| random::<f32>(seed, rows * WIDTH, 4.0));

@@ -26,6 +26,9 @@ const FLAGS: &[&str] = &[
     // An array stays in registers only if the loops over it are unrolled.
     "-Cllvm-args=-unroll-threshold=8000",
     "-Cllvm-args=-unroll-full-max-count=64",
+    // A load that sinks below a bounds check no longer overlaps the loads before it.
+    "-Cllvm-args=-instcombine-code-sinking=false",
+    "-Cllvm-args=-disable-machine-sink",
     // `ptxas` unrolls other loops where that pays.
     "-Cllvm-args=-unroll-runtime=false",
     // There is no library to call for converting a 128-bit integer to a float.

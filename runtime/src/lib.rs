@@ -61,6 +61,6 @@ fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }
 
-/// For a few instructions on a hot path: it unlocks with a plain store.
+/// For hot paths: it unlocks with a plain store, and a waiter yields its core.
 type SpinLock<T> = spin::mutex::SpinMutex<T, spin::Yield>;
 type SpinGuard<'a, T> = spin::mutex::SpinMutexGuard<'a, T, spin::Yield>;

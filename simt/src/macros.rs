@@ -32,7 +32,8 @@ pub fn unrolled<const N: usize>(mut turn: impl FnMut(usize)) {
 }
 
 /// Prints a line to the host's standard output, with `println!`'s syntax. On a GPU the line is cut
-/// at 255 bytes, and shows once the host has waited for the kernel.
+/// at 255 bytes, and shows once the host has waited for the kernel. It is for debugging: such a
+/// kernel takes seconds to load, and raises the stack of every thread on the device to 6 KiB.
 #[macro_export]
 macro_rules! kernel_println {
     ($($format:tt)+) => {

@@ -37,10 +37,12 @@ fn exp_for<T: Real>(x: T::Wide) -> T::Wide {
 const fn min_blocks<T, H: Hold>(inputs: usize) -> usize {
     let Form { access, loads, long } = H::FORM;
 
+    let (half, fits) = (size_of::<T>() == 2, inputs * loads <= 8);
     match access {
         _ if size_of::<T>() == 8 => 1,
-        Access::Ragged | Access::Across if long && inputs * loads <= 8 => 2,
-        _ => 0,
+        Access::Ragged if long && fits && !(half && inputs == 1 && loads == 4) => 2,
+        Access::Across if long && fits && (half || loads == 4) => 2,
+        _ => long as usize,
     }
 }
 

@@ -6,7 +6,7 @@
 //! waits. So an operation that is in a history needs nothing more from any other thread, and
 //! waiting for it to reach the back end cannot deadlock.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use onstream_simt::__private::Ticket;
 use smallvec::SmallVec;
@@ -15,7 +15,7 @@ use super::{FaultSlot, History, Lineage, Point, Queue, Region};
 use crate::backend::RawStream;
 use crate::foreign::{self, Adoption};
 use crate::memory::{Allocation, Place};
-use crate::{Device, Error, ErrorKind, Result, SpinGuard, graph, lock};
+use crate::{Device, Error, ErrorKind, Result, SpinGuard, SpinLock, graph};
 
 /// How many other streams a stream remembers having waited for.
 const REMEMBERED_WAITS: usize = 32;
@@ -85,7 +85,8 @@ pub struct StreamState {
     pub queue: Arc<Queue>,
     pub adoption: Option<Adoption>,
     /// Held while an operation is queued, so that sequence numbers are in the back end's order.
-    head: Mutex<Head>,
+    /// Threads seldom share a stream, and a mutex's unlock is slow right after the driver's writes.
+    head: SpinLock<Head>,
 }
 
 struct Head {
@@ -110,7 +111,7 @@ impl StreamState {
     pub fn new(queue: Queue, slot: Arc<FaultSlot>, adoption: Option<Adoption>) -> Self {
         let queue = Arc::new(queue);
         let head = Head { lineage: Lineage::new(queue.clone(), slot), waited: Vec::new() };
-        Self { queue, adoption, head: Mutex::new(head) }
+        Self { queue, adoption, head: SpinLock::new(head) }
     }
 
     #[inline]
@@ -126,7 +127,7 @@ impl StreamState {
 
     /// The stream's operations so far. It knows nothing of a framework's.
     pub fn position(&self) -> Point {
-        let head = lock(&self.head);
+        let head = self.head.lock();
         Point { lineage: head.lineage.clone(), sequence: self.queue.submitted() }
     }
 
@@ -142,7 +143,7 @@ impl StreamState {
 
     /// Starts a new run, which knows of no fault.
     pub fn forget_faults(&self) -> Result<()> {
-        let mut head = lock(&self.head);
+        let mut head = self.head.lock();
         if !head.lineage.run.slot.traps {
             head.lineage = Lineage::new(self.queue.clone(), FaultSlot::new(self.device())?);
         }
@@ -196,7 +197,7 @@ impl StreamState {
         mut operation: Operation<'_, '_>,
         issue: impl FnOnce(RawStream, Ticket) -> Result<()>,
     ) -> Result<()> {
-        let mut head = lock(&self.head);
+        let mut head = self.head.lock();
         let sequence = self.queue.submitted() + 1;
         self.enter(&mut head, &mut operation, sequence)?;
         let _publish = Publish(&self.queue, sequence);

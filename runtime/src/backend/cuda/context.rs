@@ -16,7 +16,7 @@ impl Context {
     #[inline]
     pub fn activate(self) -> RawContext {
         let mut previous = null_mut();
-        // SAFETY: a valid place to write, and a live context. If these fail, the next call does too.
+        // SAFETY: a valid place to write, and a context that the driver checks. If these fail, the next call does too.
         unsafe {
             sys::cuCtxGetCurrent(&mut previous);
             if previous as usize != self.0.0 {
@@ -26,9 +26,10 @@ impl Context {
         RawContext(previous as usize)
     }
 
+    #[inline]
     pub fn restore(previous: RawContext) {
-        // SAFETY: null, or what the driver said was current; it refuses one that has been destroyed.
-        unsafe { sys::cuCtxSetCurrent(previous.0 as _) };
+        // Null, or a context that was current; the driver refuses one that has been destroyed.
+        Self(previous).activate();
     }
 
     #[inline]

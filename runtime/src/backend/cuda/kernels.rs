@@ -10,6 +10,10 @@ use crate::backend::{RawFunction, RawStream};
 use crate::launch::Dimensions;
 use crate::{Error, ErrorKind, KernelInfo, Properties, Result};
 
+const PRINT: &[u8] = b"vprintf";
+/// Formatting makes indirect calls, whose stack the driver cannot work out; its default is 1 KiB.
+const PRINTING_STACK: usize = 6 << 10;
+
 /// Compiles the kernel for the current context. Its module stays loaded.
 pub fn load(kernel: &KernelInfo, properties: &Properties) -> Result<RawFunction> {
     let doing = format!("loading kernel `{}`", kernel.name());
@@ -40,6 +44,11 @@ pub fn load(kernel: &KernelInfo, properties: &Properties) -> Result<RawFunction>
             }
             _ => error,
         })?;
+        if ptx.to_bytes().windows(PRINT.len()).any(|word| word == PRINT) {
+            let (limit, mut bytes) = (sys::CUlimit::CU_LIMIT_STACK_SIZE, 0);
+            check(sys::cuCtxGetLimit(&mut bytes, limit), &doing)?;
+            check(sys::cuCtxSetLimit(limit, bytes.max(PRINTING_STACK)), &doing)?;
+        }
         check(sys::cuModuleGetFunction(&mut function, module, entry.as_ptr()), &doing)?;
         let set = |attribute, value: usize| {
             check(sys::cuFuncSetAttribute(function, attribute, value as i32), &doing)

@@ -54,11 +54,12 @@ pub fn cluster_sync() {
     cluster_barrier!("barrier.cluster.arrive;");
 }
 
-/// A cluster barrier without the device-wide fence. It only shows peers what was written to a
-/// block's own shared memory before a block barrier, which has already put that in place.
+/// A cluster barrier without the device-wide fence. It only shows peers what a thread wrote to its
+/// own block's shared memory. The fence is what `ptxas` makes of PTX 8.6's fence for that purpose;
+/// without it the arrival can overtake the store.
 #[inline(always)]
 pub fn cluster_meet() {
-    cluster_barrier!("barrier.cluster.arrive.relaxed;");
+    cluster_barrier!("fence.acq_rel.cta;\nbarrier.cluster.arrive.relaxed;");
 }
 
 #[inline(always)]

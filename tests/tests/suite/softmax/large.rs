@@ -1,4 +1,4 @@
-//! Tensors of more than 2³² elements, and one row of billions.
+//! Tensors that fill a GPU: many clusters, more than 2³² elements, one row of billions.
 
 use onstream::{Buffer, Result, f16};
 use onstream_examples::reference::Exact;
@@ -53,4 +53,15 @@ fn one_row_of_five_billion() -> Result<()> {
     }
     drop((x, y));
     fixture.device.release_cache()
+}
+
+/// A busy chip delays stores, which shows an exchange that reads too early.
+#[test]
+#[ignore = "needs a GPU"]
+fn thousands_of_clusters_exchange_their_own_sums() -> Result<()> {
+    let _fixture = setup_gpu()?;
+    for shape in [[4096, 8192, 1], [200, 131_072, 1], [1, 4096, 4096]] {
+        Case::new(shape).check::<f32, f32>()?;
+    }
+    Ok(())
 }
