@@ -7,7 +7,7 @@
 //! let x = Buffer::from_slice(&[0.0_f32, 0.0, 7.0, 7.0])?;
 //! let y = onstream_kernels::softmax(&x, &[2, 2], -1)?;
 //! assert_eq!(y.to_vec()?, [0.5; 4]);
-//! # onstream::Result::Ok(())
+//! # Ok::<(), onstream::Error>(())
 //! ```
 //!
 //! Results follow PyTorch's, NaN and infinities included, and have the same bits in every run.

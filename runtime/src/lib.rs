@@ -15,7 +15,7 @@
 //! let y = x.to_buffer()?; // on `compute`, after the upload
 //! drop(x); // its memory is not reused until the copy is done
 //! assert_eq!(y.to_vec()?, [1.0, 2.0]);
-//! # onstream::Result::Ok(())
+//! # Ok::<(), onstream::Error>(())
 //! ```
 //!
 //! Kernels are written with [`simt`].

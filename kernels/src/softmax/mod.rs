@@ -19,7 +19,7 @@ use crate::plan::{Alignment, Plan};
 /// let x = Buffer::<f16>::zeros(2 * 4 * 3)?;
 /// let y: Buffer<f32> = Softmax::new(&[2, 4, 3], 1)?.forward(&x)?;
 /// assert_eq!(y.to_vec()?, [0.25; 24]);
-/// # onstream::Result::Ok(())
+/// # Ok::<(), onstream::Error>(())
 /// ```
 pub struct Softmax<'w> {
     shape: Shape,

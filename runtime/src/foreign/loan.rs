@@ -32,7 +32,7 @@ pub fn check_not_lending(name: &str) -> Result<()> {
 /// let mut loan = Loan::new("library_scale");
 /// let (x, y) = (loan.read(&x), loan.write(&mut y));
 /// loan.call(|lent| library_scale(lent.cu_stream(), x, y))??;
-/// # onstream::Result::Ok(())
+/// # Ok::<(), onstream::Error>(())
 /// ```
 pub struct Loan<'a> {
     name: &'a str,

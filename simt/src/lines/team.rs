@@ -182,7 +182,7 @@ pub(super) unsafe fn merge<S: Summary>(
             }
         }
         // See the note in `crate::cluster` on the two cluster barriers.
-        sys::cluster_meet();
+        sys::cluster_sync();
         // SAFETY: each block wrote its entry before the barrier, and stays until the next.
         unsafe { Table { space: Space::Cluster, count: layout.parts, ..table }.merge(summaries) };
         sys::cluster_meet();

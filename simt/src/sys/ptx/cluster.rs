@@ -54,12 +54,11 @@ pub fn cluster_sync() {
     cluster_barrier!("barrier.cluster.arrive;");
 }
 
-/// A cluster barrier without the device-wide fence. It only shows peers what a thread wrote to its
-/// own block's shared memory. The fence is what `ptxas` makes of PTX 8.6's fence for that purpose;
-/// without it the arrival can overtake the store.
+/// A cluster barrier that shows peers no writes: without the fence of [`cluster_sync`], an arrival
+/// overtakes even a store to the block's own shared memory. It only keeps blocks in step.
 #[inline(always)]
 pub fn cluster_meet() {
-    cluster_barrier!("fence.acq_rel.cta;\nbarrier.cluster.arrive.relaxed;");
+    cluster_barrier!("barrier.cluster.arrive.relaxed;");
 }
 
 #[inline(always)]
@@ -88,7 +87,7 @@ pub fn enter_cluster(cluster_use: u32) {
         }
         block_sync();
         if cluster_use != Rules::ONE_EXCHANGE {
-            cluster_meet();
+            cluster_sync();
         }
     }
 }
