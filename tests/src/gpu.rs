@@ -23,7 +23,7 @@ pub fn mix(a: Matrix<u32>, b: &[u32], y: Disjoint<u32, Rows<PerWarp>>) {
     }
 }
 
-/// The line of the panic in [`fail_at`].
+/// The line of the panic in [`fail_at()`].
 pub const FAIL_LINE: u32 = line!() + 5;
 
 #[kernel(block = 64)]
