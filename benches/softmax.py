@@ -13,6 +13,7 @@ import statistics
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from typing import Any
 
 import contenders
 import torch
@@ -111,7 +112,7 @@ def device_time(call: Call, sets: list[tuple[Tensor, Tensor]]) -> float:
 
 
 # The last graph's memory pool and that graph, so that the next reuses its outputs' memory.
-POOL: list[object] = [None]
+POOL: list[Any] = [None]
 
 
 def measure(case: Case, peers: list[str]) -> Result:
