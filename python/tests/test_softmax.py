@@ -33,7 +33,8 @@ def test_any_axis_and_layout(device, ours, theirs, dtype):
 @pytest.mark.parametrize("target", FLOATS)
 def test_dtype_argument(device, ours, theirs, source, target):
     x = (3 * torch.randn(5, 33, device=device)).to(source)
-    assert_close(ours(x, 1, dtype=target), theirs(x, 1, dtype=target))
+    # In float64, since PyTorch's own 16-bit log_softmax rounds its sum on the CPU.
+    assert_close(ours(x, 1, dtype=target), theirs(x.to(target).double(), 1).to(target))
     if source.is_floating_point:
         assert both_passes(ours, x, x, 1, target)[1].dtype == source
 

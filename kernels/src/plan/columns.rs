@@ -60,10 +60,7 @@ pub fn direct(problem: &Problem<'_>, access: Access) -> Plan {
         .find(|&(across, threads)| across * along_for(needed, across) <= threads);
     match fitting.filter(|_| exchange_is_cheap) {
         Some((across, _)) => problem.in_registers(form, across, along_for(needed, across)),
-        None => in_rounds(
-            problem,
-            long(access, if access == Access::Across && !problem.is_dense() { 4 } else { 8 }),
-        ),
+        None => in_rounds(problem, long(access, if access == Access::Across { 4 } else { 8 })),
     }
 }
 

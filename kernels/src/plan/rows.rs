@@ -93,5 +93,14 @@ fn in_rounds(problem: &Problem<'_>) -> Plan {
     } else {
         (widest, MAX_BLOCK)
     };
+    // Four loads of two 16-bit inputs take so many registers that only one such block would fit.
+    if problem.is_heavy() && problem.sizes.input == 2 && block == MAX_BLOCK {
+        return problem.clustered(
+            light,
+            1,
+            parts,
+            if bytes <= parts * third { 256 } else { block },
+        );
+    }
     problem.clustered(form, 1, parts, block)
 }

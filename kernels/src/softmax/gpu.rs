@@ -40,8 +40,8 @@ const fn min_blocks<T, H: Hold>(inputs: usize) -> usize {
     let (half, fits) = (size_of::<T>() == 2, inputs * loads <= 8);
     match access {
         _ if size_of::<T>() == 8 => 1,
-        Access::Ragged if long && fits && !(half && inputs == 1 && loads == 4) => 2,
-        Access::Across if long && fits && (half || loads == 4) => 2,
+        Access::Ragged if long && fits && !(half && loads == 4) => 2,
+        Access::Across if long && fits => 2,
         _ => long as usize,
     }
 }
@@ -50,7 +50,7 @@ const fn min_blocks<T, H: Hold>(inputs: usize) -> usize {
     max_block = 512,
     min_blocks = min_blocks::<X, H>(1),
     for (X, Y) in [(f32, f32), (f64, f64), (f16, f16), (bf16, bf16), (f16, f32), (bf16, f32)],
-    for H in [Along<1>, Along<2>, Ragged<2>, Ragged<4>, Long<Ragged<2>>, Long<Ragged<4>>, Staged<2>, Staged<4>, Staged<8>, Staged<12>, Across<4>, Across<8>, Long<Across<4>>, Long<Across<8>>, Single<4>, Single<16>, Long<Single<8>>],
+    for H in [Along<1>, Along<2>, Ragged<2>, Ragged<4>, Long<Ragged<2>>, Long<Ragged<4>>, Staged<2>, Staged<4>, Staged<8>, Staged<12>, Across<4>, Across<8>, Long<Across<4>>, Single<4>, Single<16>, Long<Single<8>>],
     for LOG in [false, true],
 )]
 pub fn softmax<X: Real, Y: Real<Wide = X::Wide>, H: Hold, const LOG: bool>(
@@ -74,7 +74,7 @@ pub fn softmax<X: Real, Y: Real<Wide = X::Wide>, H: Hold, const LOG: bool>(
     max_block = 512,
     min_blocks = min_blocks::<X, H>(2),
     for (X, Y) in [(f32, f32), (f64, f64), (f16, f16), (bf16, bf16), (f16, f32), (bf16, f32)],
-    for H in [Along<1>, Along<2>, Ragged<2>, Ragged<4>, Long<Ragged<2>>, Long<Ragged<4>>, Staged<2>, Staged<4>, Staged<8>, Staged<12>, Across<4>, Across<8>, Long<Across<4>>, Long<Across<8>>, Single<4>, Single<16>, Long<Single<8>>],
+    for H in [Along<1>, Along<2>, Ragged<2>, Ragged<4>, Long<Ragged<2>>, Long<Ragged<4>>, Staged<2>, Staged<4>, Staged<8>, Staged<12>, Across<4>, Across<8>, Long<Across<4>>, Single<4>, Single<16>, Long<Single<8>>],
     for LOG in [false, true],
 )]
 pub fn softmax_backward<X: Real, Y: Real<Wide = X::Wide>, H: Hold, const LOG: bool>(

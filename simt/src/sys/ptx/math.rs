@@ -127,6 +127,10 @@ pub mod single {
         // Adding this rounds to an integer, and leaves it biased as an exponent in the low bits.
         const ROUNDER: f32 = 12_582_912.0 + 127.0;
         // Past the clamp the fraction grows instead, and takes the result to zero or infinity.
+        #[expect(
+            clippy::manual_clamp,
+            reason = "two instructions; a NaN comes through the fraction"
+        )]
         let biased = mul_add(x.max(-87.0).min(88.0), LOG2_E, ROUNDER);
         let fraction = mul_add(x, LOG2_E_REST, mul_add(x, LOG2_E, ROUNDER - biased));
         fast_exp2(fraction) * f32::from_bits(biased.to_bits() << 23)
