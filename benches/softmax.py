@@ -180,7 +180,8 @@ def main() -> None:
     cases = random_cases(options.random, options.seed) if options.random else standard_cases()
     peers = options.peers or (["pytorch", "cudnn"] if options.random else list(contenders.PEERS))
     if "compile" in peers:
-        with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as workers:
+        # Each worker holds a CUDA context, so there cannot be one for each core of a large host.
+        with ProcessPoolExecutor(12, multiprocessing.get_context("spawn")) as workers:
             list(workers.map(precompile, cases))
 
     print(torch.cuda.get_device_name(), "with torch", torch.__version__, file=sys.stderr)

@@ -94,7 +94,7 @@ fn in_rounds(problem: &Problem<'_>) -> Plan {
         (widest, MAX_BLOCK)
     };
     // Four loads of two 16-bit inputs take so many registers that only one such block would fit.
-    if problem.is_heavy() && problem.sizes.input == 2 && block == MAX_BLOCK {
+    if problem.is_heavy() && problem.sizes.read() == 4 && block == MAX_BLOCK {
         return problem.clustered(
             light,
             1,

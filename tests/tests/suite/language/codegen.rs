@@ -60,11 +60,11 @@ fn entry<K: Kernel>() -> Result<String> {
 
 #[test]
 fn g1_a_barrier_under_a_repeated_condition_is_not_copied() -> Result<()> {
-    // Entering a cluster has a block barrier of its own.
+    // Entering a cluster has a block barrier and a cluster barrier of its own.
     assert_eq!(entry::<gpu::conditional<0>>()?.matches("barrier.sync").count(), 2);
     assert_eq!(entry::<gpu::conditional<4>>()?.matches("barrier.sync").count(), 2);
     assert_eq!(entry::<gpu::conditional<2>>()?.matches("shfl.sync").count(), 1);
-    assert_eq!(entry::<gpu::conditional<3>>()?.matches("barrier.cluster.arrive;").count(), 1);
+    assert_eq!(entry::<gpu::conditional<3>>()?.matches("barrier.cluster.arrive;").count(), 2);
     let with_function = entry::<gpu::conditional<1>>()?;
     assert_eq!(
         with_function.matches("sync_in_a_function").count()
