@@ -3,8 +3,6 @@
 use core::cell::UnsafeCell;
 use core::sync::atomic::{AtomicU32, Ordering};
 
-use crate::sys::AtomicBits;
-
 /// The last argument of every launch.
 ///
 /// Its alignment is the greatest that a parameter may have, so the packed arguments end with no
@@ -88,10 +86,10 @@ impl FaultRecord {
     /// Stores `site`, unless another fault came first.
     #[inline]
     pub fn report(&self, site: Site<'_>) {
-        // Only one device ever claims a record, and few hosts allow a system-wide atomic.
-        // SAFETY: the state is only ever accessed atomically.
-        let claim = || unsafe { u32::exchange_if(self.state.as_ptr(), EMPTY, CLAIMED) };
-        if self.state.load(Ordering::Relaxed) != EMPTY || claim() != EMPTY {
+        let relaxed = Ordering::Relaxed;
+        if self.state.load(relaxed) != EMPTY
+            || self.state.compare_exchange(EMPTY, CLAIMED, relaxed, relaxed).is_err()
+        {
             return;
         }
         // SAFETY: this thread won the claim, and nobody reads before `WRITTEN`.
