@@ -15,7 +15,9 @@ mod examples {
     pub mod histogram;
     pub mod kv_cache;
     pub mod matmul;
-    pub mod rms_norm;
+    pub mod rms_norm {
+        pub mod gpu;
+    }
     pub mod saxpy;
     pub mod sum;
     pub mod transpose;
