@@ -1,0 +1,5 @@
+//! Compiles this package's kernels.
+
+fn main() {
+    onstream_build::kernels();
+}
