@@ -6,9 +6,8 @@
 //! The last thread of each block stays behind, and keeps answering cluster barriers until every
 //! block is down to its last. The others exit at once, so that no block barrier waits for them.
 //!
-//! A kernel whose only use of its cluster is the exchange in `lines` needs less. That exchange reads
-//! its peers between two barriers, so a thread that takes part keeps its block alive long enough.
-//! Only if none does, the last to leave answers the two barriers.
+//! A kernel whose only use of its cluster is the exchange in `lines` needs less: see the note in
+//! `sys::ptx::mailbox`.
 
 use core::marker::PhantomData;
 

@@ -86,9 +86,8 @@ impl FaultRecord {
     /// Stores `site`, unless another fault came first.
     #[inline]
     pub fn report(&self, site: Site<'_>) {
-        let relaxed = Ordering::Relaxed;
-        if self.state.load(relaxed) != EMPTY
-            || self.state.compare_exchange(EMPTY, CLAIMED, relaxed, relaxed).is_err()
+        if self.state.load(Ordering::Relaxed) != EMPTY
+            || !crate::sys::claim(&self.state, EMPTY, CLAIMED)
         {
             return;
         }

@@ -143,11 +143,14 @@ impl Rules {
     }
 }
 
-/// The first two arguments of every launch, which always hold [`Anchors::ADDRESS`].
+/// The first two arguments of every launch, which hold [`Anchors::ADDRESS`].
 ///
 /// LLVM knows that a pointer is to global memory only if it comes from a pointer parameter of the
 /// entry, and that nothing writes its data only if that is a reference. So each buffer's pointer is
 /// made as an offset from one of these, which lets loads pass stores.
+///
+/// A launch that has no such pointer may make `outputs` null, and its kernel then does not wait for
+/// the previous one on entry; see the note in the builder's `ptx::entry`.
 #[doc(hidden)]
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -166,7 +169,7 @@ impl Anchors {
 pub struct Scope {
     anchors: Anchors,
     shared_used: Cell<usize>,
-    cluster_use: u32,
+    pub(crate) cluster_use: u32,
     /// Whether the thread has taken part in its kernel's one exchange.
     pub(crate) exchanged: Cell<bool>,
 }

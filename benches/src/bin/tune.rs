@@ -145,6 +145,23 @@ fn candidates(shape: Shape, sizes: Sizes, device: &Properties) -> Vec<Plan> {
                 }
                 continue;
             }
+            // Lines that one warp holds need no exchange through memory.
+            for along in [1, 2, 4].map(|factor| factor * 8 / across).into_iter().chain([1]) {
+                let bytes = shape.len * lanes * sizes.read();
+                if along > 0 && shape.inner > 1 && shape.len <= 64 * along {
+                    for block in [64, 128, 256] {
+                        add(block, across, along, 1, 0, false);
+                        add(
+                            block,
+                            across,
+                            along,
+                            1,
+                            (2 * bytes * block / along).min(200 << 10),
+                            false,
+                        );
+                    }
+                }
+            }
             let tiles = shape.outer * shape.inner.div_ceil(across * form.side_by_side(sizes));
             for block in [128, 256, 512] {
                 let along = block / across;
@@ -169,6 +186,9 @@ fn candidates(shape: Shape, sizes: Sizes, device: &Properties) -> Vec<Plan> {
                         (waves * device.multiprocessors / tiles).min(needed.div_ceil(along));
                     if parts > 1 {
                         add(block, across, along, parts, 0, true);
+                        if needed > parts * along {
+                            add(block, across, along, parts, (110 << 10) / waves, true);
+                        }
                     }
                 }
             }

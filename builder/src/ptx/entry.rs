@@ -1,4 +1,11 @@
-//! Adds to an entry what Rust cannot say: its launch bounds, and the ticket for a panic.
+//! Adds to an entry what Rust cannot say: its launch bounds, a wait, and the ticket for a panic.
+//!
+//! # Note: every kernel waits for the one before it
+//! From sm_90 on, the runtime lets a kernel start before the stream's previous one has drained,
+//! which costs the host and the device less than a plain launch. So an entry begins by waiting.
+//! Compilers take read-only loads to be free of all order, and move them above such a wait. It is
+//! therefore added after LLVM, in a loop whose count `ptxas` cannot know: one turn, or none if the
+//! launch has made its second anchor null.
 
 use super::CONTROL;
 use super::items::{Item, symbols};
@@ -35,15 +42,18 @@ impl<'a> Entry<'a> {
     }
 
     /// The entry, with its ticket stored before each call that `may_panic`. Storing it there, and
-    /// not at the start, keeps the normal path free of it.
+    /// not at the start, keeps the normal path free of it; the stores are atomic since any number of
+    /// threads may make them.
     pub fn text(&self, may_panic: impl Fn(&'a str) -> bool) -> String {
         let Self { item, max_threads, min_blocks, ticket, .. } = self;
         let store = format!(
-            "{{ .reg .b64 a, b; ld.param.v2.b64 {{a, b}}, [{ticket}]; st.shared.v2.b64 [{CONTROL}], {{a, b}}; }}\n"
+            "{{ .reg .b64 a, b; ld.param.v2.b64 {{a, b}}, [{ticket}]; \
+             atom.shared.exch.b64 a, [{CONTROL}], a; atom.shared.exch.b64 b, [{CONTROL}+8], b; }}\n"
         );
-        let mut pieces = item.body.split(CALL_START);
+        let mut pieces = item.body.trim_start_matches("{\n").split(CALL_START);
         let mut text = format!("{}.maxntid {max_threads}, 1, 1\n", item.header);
         text.extend((*min_blocks > 0).then(|| format!(".minnctapersm {min_blocks}\n")));
+        text.extend(["{\n", &wait(item.name)]);
         text.extend(pieces.next());
         for piece in pieces {
             if may_panic(piece.split(CALL_END).next().unwrap_or(piece)) {
@@ -53,6 +63,19 @@ impl<'a> Entry<'a> {
         }
         text
     }
+}
+
+fn wait(entry: &str) -> String {
+    format!(
+        "//onstream: if 90
+{{ .reg .b32 anchor; .reg .pred p;
+ld.param.b32 anchor, [{entry}_param_1]; setp.eq.u32 p, anchor, 0; @p bra $started;
+$starting: .pragma \"nounroll\"; griddepcontrol.wait;
+shr.u32 anchor, anchor, 16; setp.ne.u32 p, anchor, 0; @p bra $starting;
+$started: }}
+//onstream: end
+"
+    )
 }
 
 /// The size and alignment of `.align 8 .b8 name[16]` or of `.u32 name`.

@@ -105,10 +105,8 @@ impl<'a> Program<'a> {
         );
         code = code.replace("onstream_cluster_use", &entry.cluster_use.to_string());
 
-        let mut text = format!(
-            "//onstream: kernel {name}\n.version 8.0\n.target sm_{}\n.address_size 64\n",
-            entry.arch
-        );
+        let mut text =
+            format!("//onstream: kernel {name}\n.target sm_{}\n.address_size 64\n", entry.arch);
         let name = &name.as_bytes()[..name.len().min(255)];
         let name: Vec<_> = [&[name.len() as u8], name].concat().iter().map(u8::to_string).collect();
         for (used, declaration) in [

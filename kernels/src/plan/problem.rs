@@ -148,7 +148,7 @@ impl Problem<'_> {
         let keeps_most = block_bytes <= self.keep_for(1) * if self.is_heavy() { 3 } else { 2 } / 2;
         let keep = self.keep_for(if alone || keeps_most { 1 } else { 2 });
         // The summaries that a team exchanges take shared memory too.
-        let exchange = (block / 32 + 1) * across * form.side_by_side(self.sizes) * 16;
+        let exchange = (block / 32 + parts + 2) * across * form.side_by_side(self.sizes) * 16;
         let tiling = Tiling {
             block,
             across,

@@ -52,8 +52,6 @@ pub(crate) struct Dimensions {
     pub block: [u32; 3],
     pub cluster: u32,
     pub shared_bytes: u32,
-    /// Whether the kernel itself waits for the one before it, so that it may start early.
-    pub starts_early: bool,
 }
 
 impl Dimensions {
@@ -196,7 +194,6 @@ impl<const RANK: usize> Grid<RANK> {
             block: [width as u32, height as u32, depth as u32],
             cluster: cluster as u32,
             shared_bytes: shared_bytes as u32,
-            starts_early: false,
         }))
     }
 }

@@ -140,7 +140,9 @@ pub fn unpack_ptx(packed: &[u8], arch: u32) -> Option<String> {
             _ => {}
         }
     }
-    Some(format!("{header}.target sm_{target}\n{kept}"))
+    // Clusters use `st.async`; older chips do without it, and so run on an older driver.
+    let version = if target >= 90 { "8.1" } else { "8.0" };
+    Some(format!("{header}.version {version}\n.target sm_{target}\n{kept}"))
 }
 
 /// What the name of a kernel that did not compile stands for.

@@ -92,6 +92,7 @@ impl<'a, I: Real, O: Real, const K: usize> LineOperands<'a, I, O, K> {
 }
 
 // SAFETY: declares every operand, the shared memory and the grid, for the form that `new` checked.
+#[diagnostic::do_not_recommend]
 unsafe impl<I: Real, O: Real, H: Hold, const K: usize> Argument<Lines<'static, I, O, H, K>>
     for LineOperands<'_, I, O, K>
 {
@@ -106,11 +107,13 @@ unsafe impl<I: Real, O: Real, H: Hold, const K: usize> Argument<Lines<'static, I
             return Err(launch.refuse("its `LineOperands` were laid out for another hold or grid"));
         }
         let Self { inputs, output, workspace, workspace_address, layout, .. } = self;
-        let output: &'a DeviceSlice<O> = output;
+        let (output, before): (&'a DeviceSlice<O>, _) = (output, launch.declared);
         inputs.iter().flatten().for_each(|input| launch.declare(input.access(Mode::Read)));
         launch.declare(output.access(Mode::Update));
         workspace.into_iter().for_each(|workspace| launch.declare(workspace));
-        launch.starts_early |= layout.pass() == Pass::Finish;
+        if layout.pass() == Pass::Finish {
+            launch.awaited = launch.declared - before;
+        }
         launch.reserve_shared(layout.shared_bytes());
         let inputs =
             inputs.map(|input| input.map_or(output.address(), DeviceSlice::address) as *const u8);

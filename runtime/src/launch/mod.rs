@@ -10,7 +10,7 @@ pub(crate) use grid::Dimensions;
 pub use grid::{Extent, Grid};
 pub use kernel::{Kernel, KernelInfo, Module, invalid_kernel, unpack_ptx};
 pub use lines::LineOperands;
-use onstream_simt::__private::{Scope, Ticket};
+use onstream_simt::__private::{Anchors, Scope, Ticket};
 use smallvec::SmallVec;
 
 use crate::order::{Access, Operation};
@@ -25,7 +25,10 @@ pub struct Launch<'a> {
     shared_bytes: usize,
     /// The only grid on which an argument divides correctly.
     required: Option<Grid<1>>,
-    starts_early: bool,
+    /// How many pieces of memory the arguments have, empty ones too.
+    declared: usize,
+    /// How many of them belong to an argument that does its own waiting for the previous kernel.
+    awaited: usize,
 }
 
 impl<'a> Launch<'a> {
@@ -36,12 +39,14 @@ impl<'a> Launch<'a> {
             accesses: SmallVec::new(),
             shared_bytes: 0,
             required: None,
-            starts_early: false,
+            declared: 0,
+            awaited: 0,
         }
     }
 
     #[inline]
     fn declare(&mut self, access: Access<'a>) {
+        self.declared += 1;
         if !access.region.is_empty() {
             self.accesses.push(access);
         }
@@ -59,7 +64,7 @@ impl<'a> Launch<'a> {
     }
 
     /// # Safety
-    /// `packed` must be the kernel's arguments, each packed into this launch, and then a ticket.
+    /// `packed` must be the anchors, the kernel's arguments, each packed into this launch, and a ticket.
     #[inline]
     pub unsafe fn submit<const RANK: usize, P>(
         &mut self,
@@ -87,10 +92,13 @@ impl<'a> Launch<'a> {
             }
             let dimensions =
                 grid.resolve(rank, kernel.rules(), self.shared_bytes, device.properties());
-            let Some(mut dimensions) = dimensions.map_err(|why| self.refuse(why))? else {
+            let Some(dimensions) = dimensions.map_err(|why| self.refuse(why))? else {
                 return Ok(());
             };
-            dimensions.starts_early = self.starts_early;
+            if self.awaited > 0 && self.awaited == self.declared {
+                // SAFETY: the anchors come first, and no argument makes a pointer from them.
+                unsafe { (*arguments.cast::<Anchors>()).outputs = std::ptr::null_mut() };
+            }
             let driver = device.driver();
             let function = driver.load(kernel)?;
             // SAFETY: the ticket is last, and the accesses keep the arguments' memory alive and ordered.

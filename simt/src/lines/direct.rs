@@ -2,7 +2,8 @@
 
 use super::chunk::{Chunk, Run, widen};
 use super::layout::SUMMARY_BYTES;
-use super::team::{self, Seat, Table};
+use super::table::Table;
+use super::team::{self, Seat};
 use super::{Access, Ends, Form, Hold, Lines, Pass, Summary};
 use crate::sys::{self, Packet, Space};
 use crate::{Real, block, thread};
@@ -147,11 +148,11 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
 
     /// The summaries that the parts of this thread's tile leave in the workspace.
     #[inline(always)]
-    fn workspace(&self, Share { seat, tile, .. }: Share) -> Table {
-        let (count, side_by_side) = (self.parts(), Self::SIDE_BY_SIDE);
-        let tile_bytes = (count * seat.across) as usize * side_by_side * SUMMARY_BYTES;
+    fn workspace<S: Summary>(&self, Share { seat, tile, .. }: Share) -> Table<S> {
+        let (count, sides) = (self.parts(), Self::SIDE_BY_SIDE);
+        let tile_bytes = (count * seat.across) as usize * sides * SUMMARY_BYTES;
         let base = self.raw.workspace.wrapping_add(tile * tile_bytes);
-        Table { space: Space::Global, base, count, seat, side_by_side }
+        Table::new(Space::Global, base, count, seat, sides)
     }
 
     #[inline(always)]
@@ -203,19 +204,17 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
         if end.is_some() {
             summaries[0] = S::of(&[summaries[0], element(widen::<I, K>(&end_inputs, 0))]);
         }
+        let own = &mut summaries[..Self::SIDE_BY_SIDE];
         if pass == Pass::Finish {
-            for side in 0..Self::SIDE_BY_SIDE {
-                // SAFETY: the workspace has room for each part, which the first pass wrote.
-                summaries[side] =
-                    unsafe { self.workspace(share).gather(side, seat.depth, layout.along) };
-            }
+            sys::await_previous_kernel();
+            // SAFETY: the workspace has room for each part, which the first pass wrote.
+            unsafe { self.workspace(share).gather(own, 0, seat.depth, layout.along) };
         }
 
         let clustered = pass == Pass::Whole && self.parts() > 1;
+        let cluster_use = clustered.then_some(self.scope.cluster_use);
         // SAFETY: bound with this layout, and `self` is consumed.
-        unsafe {
-            team::merge(&mut summaries[..Self::SIDE_BY_SIDE], layout, seat, self.shared, clustered)
-        };
+        unsafe { team::merge(own, layout, seat, self.shared, cluster_use) };
 
         if pass == Pass::Summarise {
             for side in 0..Self::SIDE_BY_SIDE {

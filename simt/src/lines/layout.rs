@@ -72,7 +72,8 @@ pub enum Pass {
     Whole,
     /// Leaves the summary of each part in the workspace.
     Summarise,
-    /// Writes the output, from the summaries in the workspace.
+    /// Writes the output, from the summaries in the workspace. The inputs must not have changed
+    /// since they were summarised.
     Finish,
 }
 
@@ -142,12 +143,15 @@ impl Layout {
         )?;
 
         let team_warps = team.div_ceil(32);
-        let exchanged = if in_one_warp { 0 } else { team_warps }
-            + usize::from(pass == Pass::Whole && parts > 1);
+        // Each table has one more entry, for what it merges to.
+        let exchanged = match (pass == Pass::Whole && parts > 1, in_one_warp) {
+            (true, _) => team_warps + parts + 2,
+            (false, true) => 0,
+            (false, false) => team_warps + 1,
+        };
         let kept_at = exchanged * lines_in_tile * SUMMARY_BYTES;
         let round_bytes = block * form.loads * lanes * sizes.read();
-        let kept_rounds =
-            if rounds > 1 && pass == Pass::Whole { rounds.min(keep / round_bytes) } else { 0 };
+        let kept_rounds = if rounds > 1 { rounds.min(keep / round_bytes) } else { 0 };
 
         let mut layout = Self {
             shape,

@@ -18,6 +18,7 @@ mod hold;
 mod layout;
 mod staged;
 mod summary;
+mod table;
 mod team;
 
 use core::marker::PhantomData;
@@ -58,11 +59,9 @@ unsafe impl<I: Real, O: Real, H: Hold, const K: usize> Parameter for Lines<'_, I
 
     #[inline(always)]
     unsafe fn bind(raw: RawLines<K>, scope: &Scope) -> Self::Bound<'_> {
-        // The second pass of a split is launched early, and waits here before it touches memory.
-        match raw.layout.pass {
-            Pass::Summarise if H::FORM.long => sys::release_next_kernel(),
-            Pass::Finish if H::FORM.long => sys::await_previous_kernel(),
-            _ => {}
+        // The second pass of a split loads its share while the first still runs.
+        if H::FORM.long && raw.layout.pass == Pass::Summarise {
+            sys::release_next_kernel();
         }
         Lines {
             raw,

@@ -1,9 +1,11 @@
 //! A kernel's panic is an ordinary error.
 
-use onstream::{Buffer, ErrorKind, Fault, Grid, Result};
+use onstream::simt::lines::{Hold, Long, Pass, Ragged, Shape, Tiling};
+use onstream::{Buffer, ErrorKind, Fault, Grid, LineOperands, Result};
 use onstream_tests::{assert_error, gpu, setup, setup_unchecked};
 
 mod kernels {
+    use onstream::simt::lines::{Lines, Long, Ragged};
     use onstream::simt::prelude::*;
 
     pub const GATHER_LINE: u32 = line!() + 4;
@@ -45,6 +47,37 @@ mod kernels {
             cluster.sync();
         }
         y.per_thread().for_each(|(_, y)| *y = value);
+    }
+
+    /// Divides by a row's sum. Threads from `first` up to `end` fail before, in or after summing.
+    #[kernel(max_block = 64)]
+    pub fn fail_in_lines(
+        stage: u32,
+        first: usize,
+        end: usize,
+        lines: Lines<f32, f32, Long<Ragged<2>>, 1>,
+    ) {
+        let reach = move |now| {
+            assert!(now != stage || !(first..end).contains(&thread::global_rank()), "planted");
+        };
+        reach(0);
+        lines.map(
+            |[x]| {
+                reach(1);
+                x
+            },
+            |sum| {
+                reach(2);
+                move |[x], _| x / sum
+            },
+        );
+    }
+
+    /// The same sums, in a kernel that has another use for its cluster.
+    #[kernel(max_block = 64)]
+    pub fn lines_and_a_barrier(lines: Lines<f32, f32, Long<Ragged<2>>, 1>, cluster: Cluster) {
+        cluster.sync();
+        lines.map(|[x]| x, |sum| move |[x], _| x / sum);
     }
 
     /// Block 0 returns at once, and the others keep writing to its shared memory.
@@ -181,6 +214,36 @@ fn nothing_hangs_at_a_barrier_in_a_block_or_a_cluster() -> Result<()> {
         }
         kernels::fail_among_barriers(grid, 9, 0, 0, &mut y)?;
         assert_eq!(y.to_vec()?, [96_u32.pow(4); 8 * 96]);
+    }
+    Ok(())
+}
+
+#[test]
+fn nothing_hangs_in_the_exchange_of_a_line() -> Result<()> {
+    let fixture = setup()?;
+    let (shape, parts) =
+        (Shape { outer: 2, len: 4096, inner: 1 }, fixture.device.properties().max_cluster.min(4));
+    let tiling = Tiling { block: 64, across: 1, along: 64, parts, keep: 0 };
+    let how = (Long::<Ragged<2>>::FORM, tiling, Pass::Whole);
+    let (x, mut y) = (Buffer::filled(3.0_f32, 2 * 4096)?, Buffer::zeros(2 * 4096)?);
+    // One thread, a warp, a whole block, and all.
+    for (first, end) in [(70, 71), (64, 96), (64, 128), (0, 512)] {
+        for stage in 0..3 {
+            let lines = LineOperands::new([Some(&x)], &mut y, shape, how, None)?;
+            kernels::fail_in_lines(lines.grid(), stage, first, end, lines)?;
+            assert_eq!(fault(fixture.stream.synchronize()).message.unwrap(), "planted");
+            fixture.stream.recover()?;
+            y.recover();
+        }
+    }
+    for with_barrier in [false, true] {
+        y.fill(0.0)?;
+        let lines = LineOperands::new([Some(&x)], &mut y, shape, how, None)?;
+        match with_barrier {
+            false => kernels::fail_in_lines(lines.grid(), 9, 0, 0, lines)?,
+            true => kernels::lines_and_a_barrier(lines.grid(), lines)?,
+        }
+        assert_eq!(y.to_vec()?, [1.0 / 4096.0; 2 * 4096]);
     }
     Ok(())
 }

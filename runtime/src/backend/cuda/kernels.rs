@@ -73,43 +73,22 @@ pub unsafe fn launch(
     (dimensions, starts_early): (&Dimensions, bool),
     (arguments, mut len): (*const u8, usize),
 ) -> CUresult {
-    let &Dimensions {
-        grid: [x, y, z], block: [width, height, depth], cluster, shared_bytes, ..
-    } = dimensions;
+    let &Dimensions { grid: [x, y, z], block: [width, height, depth], cluster, shared_bytes } =
+        dimensions;
     // `CU_LAUNCH_PARAM_BUFFER_POINTER`, `.._SIZE` and `.._END`: one copy for all the arguments.
     let mut extra =
         [1, arguments as usize, 2, (&raw mut len) as usize, 0].map(|word| word as *mut c_void);
     let (function, stream, extra) = (function.0 as _, stream.0 as _, extra.as_mut_ptr());
-    if cluster == 1 && !starts_early {
-        // SAFETY: the caller's promise.
-        return unsafe {
-            sys::cuLaunchKernel(
-                function,
-                x,
-                y,
-                z,
-                width,
-                height,
-                depth,
-                shared_bytes,
-                stream,
-                null_mut(),
-                extra,
-            )
-        };
-    }
     // SAFETY: all zeros is a valid attribute, and the rest is the caller's promise.
     unsafe {
-        let mut attribute: sys::CUlaunchAttribute = std::mem::zeroed();
-        if cluster > 1 {
-            attribute.id = sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
-            let size = &mut attribute.value.clusterDim;
-            (size.x, size.y, size.z) = (cluster, 1, 1);
-        } else {
-            attribute.id =
-                sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-            attribute.value.programmaticStreamSerializationAllowed = 1;
-        }
+        let mut attributes: [sys::CUlaunchAttribute; 2] = std::mem::zeroed();
+        let [early, clustered] = &mut attributes;
+        early.id = sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+        early.value.programmaticStreamSerializationAllowed = 1;
+        clustered.id = sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+        let size = &mut clustered.value.clusterDim;
+        (size.x, size.y, size.z) = (cluster, 1, 1);
+        let attributes = &mut attributes[usize::from(!starts_early)..1 + usize::from(cluster > 1)];
         let configuration = sys::CUlaunchConfig {
             gridDimX: x,
             gridDimY: y,
@@ -119,8 +98,8 @@ pub unsafe fn launch(
             blockDimZ: depth,
             sharedMemBytes: shared_bytes,
             hStream: stream,
-            attrs: &mut attribute,
-            numAttrs: 1,
+            attrs: attributes.as_mut_ptr(),
+            numAttrs: attributes.len() as u32,
         };
         sys::cuLaunchKernelEx(&configuration, function, null_mut(), extra)
     }

@@ -10,7 +10,7 @@ use cudarc::driver::sys::{self, CUevent, CUresult};
 
 use crate::{Error, ErrorKind, Result};
 
-/// CUDA 12.0, the first whose PTX has clusters as we use them.
+/// CUDA 12.0, the first that can tell streams apart by number.
 const OLDEST_DRIVER: c_int = 12_000;
 
 /// In the order in which cudarc tries them.
@@ -21,8 +21,8 @@ pub struct Library {
     /// cudarc has this function or its successor, by a feature that the user chooses.
     pub event_elapsed_time: unsafe extern "C" fn(*mut f32, CUevent, CUevent) -> CUresult,
     pub devices: usize,
-    /// Whether a graph can hold a kernel that starts early, which came with CUDA 12.3.
-    pub captures_early_starts: bool,
+    /// The CUDA version that the driver supports: 12,030 for 12.3.
+    pub version: c_int,
     _loaded: libloading::Library,
 }
 
@@ -77,12 +77,7 @@ fn load() -> Result<Library> {
             failure => return Err(broken(format_args!("starting it failed with {failure:?}"))),
         }
         let event_elapsed_time = *loaded.get("cuEventElapsedTime").map_err(broken)?;
-        Ok(Library {
-            event_elapsed_time,
-            devices: devices as usize,
-            captures_early_starts: version >= 12_030,
-            _loaded: loaded,
-        })
+        Ok(Library { event_elapsed_time, devices: devices as usize, version, _loaded: loaded })
     }
 }
 

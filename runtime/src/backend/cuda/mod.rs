@@ -29,6 +29,9 @@ struct Gpu {
     /// Frees go here, where nothing is ever waited for.
     housekeeping: RawStream,
     properties: Properties,
+    /// Whether a kernel may start before the previous one has drained, for which it then waits
+    /// itself; see the note in the builder's `ptx::entry`.
+    starts_early: bool,
 }
 
 fn create_stream(context: Context, priority: Priority) -> Result<RawStream> {
@@ -287,9 +290,7 @@ impl Driver for Gpu {
         dimensions: &Dimensions,
         arguments: (*const u8, usize),
     ) -> Result<()> {
-        let starts_early = dimensions.starts_early
-            && self.properties.arch >= 90
-            && self.library.captures_early_starts;
+        let starts_early = self.starts_early;
         // SAFETY: see the module's text.
         let launch =
             || unsafe { kernels::launch(stream, function, (dimensions, starts_early), arguments) };

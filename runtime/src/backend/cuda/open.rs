@@ -58,6 +58,10 @@ pub fn open(ordinal: usize) -> Result<(Box<dyn Driver>, Properties)> {
     if let Some(cap) = settings::read("ONSTREAM_MAX_ARCH", "75, 80, 86, 89 or 90", parse)? {
         (arch, shared_per_block) = (arch.min(cap), shared_per_block.min(shared_limit(cap)));
     }
+    if arch >= 90 && library.version < 12_010 {
+        let message = format!("onstream needs CUDA 12.1 for {name}; install driver 530 or newer");
+        return Err(Error::new(ErrorKind::Driver, message));
+    }
     let properties = Properties {
         name,
         arch,
@@ -76,6 +80,15 @@ pub fn open(ordinal: usize) -> Result<(Box<dyn Driver>, Properties)> {
     check(unsafe { sys::cuDevicePrimaryCtxRetain(&mut context, device) }, doing)?;
     let context = Context(RawContext(context as usize));
     let housekeeping = create_stream(context, Priority::Normal)?;
-    let gpu = Gpu { library, ordinal, context, housekeeping, properties: properties.clone() };
+    // Before CUDA 12.3 a graph cannot hold such a launch.
+    let starts_early = arch >= 90 && library.version >= 12_030;
+    let gpu = Gpu {
+        library,
+        ordinal,
+        context,
+        housekeeping,
+        properties: properties.clone(),
+        starts_early,
+    };
     Ok((Box::new(gpu), properties))
 }

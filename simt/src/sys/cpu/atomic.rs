@@ -12,6 +12,11 @@ pub fn fence(_sequential: bool) {
     core::sync::atomic::fence(SeqCst);
 }
 
+#[inline]
+pub fn claim(word: &AtomicU32, free: u32, taken: u32) -> bool {
+    word.compare_exchange(free, taken, Relaxed, Relaxed).is_ok()
+}
+
 /// Writes in atomic pieces, so that two threads that write one element do not race on the host.
 #[inline]
 pub unsafe fn write_racing<T: Plain>(to: *mut T, value: T) {

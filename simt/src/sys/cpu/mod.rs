@@ -7,7 +7,7 @@ pub mod math;
 use core::cell::Cell;
 use core::panic::Location;
 
-pub use atomic::{fence, write_racing};
+pub use atomic::{claim, fence, write_racing};
 
 use super::{Packet, Route, Space};
 use crate::Plain;
@@ -163,7 +163,19 @@ pub fn cluster_sync() {
     executor().meet(Meeting::Cluster, Location::caller());
 }
 
-pub use cluster_sync as cluster_meet;
+#[inline]
+pub unsafe fn open_mail() {}
+
+#[inline]
+pub unsafe fn announce_mail(_rank: u32, _bytes: u32) {}
+
+#[inline]
+pub unsafe fn send_mail(rank: u32, to: *mut u8, bytes: usize, packet: Packet) {
+    // SAFETY: the caller gives an aligned place, which every block of the cluster has.
+    unsafe { store_if(true, Space::Cluster, in_peer(to, rank), bytes, packet) }
+}
+
+pub use cluster_sync as await_mail;
 
 #[track_caller]
 #[inline]

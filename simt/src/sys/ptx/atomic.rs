@@ -1,6 +1,7 @@
 //! Atomics as assembly: LLVM drops the ordering of a read-modify-write on this target.
 
 use core::arch::asm;
+use core::sync::atomic::AtomicU32;
 
 use super::memory::in_space;
 use crate::sys::{AtomicBits, AtomicOp, Space};
@@ -15,6 +16,14 @@ pub fn fence(sequential: bool) {
             asm!("fence.acq_rel.gpu;", options(nostack));
         }
     }
+}
+
+/// Changes a word of host memory from `free` to `taken`, against this device's threads alone. LLVM's
+/// own atomics are system-wide, which few hosts allow.
+#[inline(always)]
+pub fn claim(word: &AtomicU32, free: u32, taken: u32) -> bool {
+    // SAFETY: an atomic word.
+    unsafe { u32::exchange_if(word.as_ptr(), free, taken) == free }
 }
 
 #[inline(always)]

@@ -4,7 +4,7 @@ use core::arch::asm;
 
 use super::memory::tagged;
 use super::support::{BLOCKS_LEFT, THREADS_LEFT, control};
-use super::{active_mask, block_sync, keep_rolled, write};
+use super::{active_mask, await_previous_kernel, block_sync, keep_rolled, mailbox, write};
 use crate::parameter::Rules;
 use crate::sys::{AtomicBits, AtomicOp, Space};
 use crate::{block, thread};
@@ -57,7 +57,7 @@ pub fn cluster_sync() {
 /// A cluster barrier that shows peers no writes: without the fence of [`cluster_sync`], an arrival
 /// overtakes even a store to the block's own shared memory. It only keeps blocks in step.
 #[inline(always)]
-pub fn cluster_meet() {
+fn cluster_meet() {
     cluster_barrier!("barrier.cluster.arrive.relaxed;");
 }
 
@@ -80,38 +80,51 @@ pub fn in_peer(address: *mut u8, rank: u32) -> *mut u8 {
 /// See the note in `crate::cluster`.
 #[inline(always)]
 pub fn enter_cluster(cluster_use: u32) {
-    if cluster_size() > 1 {
-        if thread::rank() == 0 {
-            // SAFETY: the two counters are adjacent control words of this block.
-            unsafe { write(Space::Shared, control(THREADS_LEFT), [0_u32; 2]) };
-        }
-        block_sync();
-        if cluster_use != Rules::ONE_EXCHANGE {
-            cluster_sync();
+    if cluster_size() == 1 {
+        return;
+    }
+    let by_mail = cluster_use == Rules::ONE_EXCHANGE;
+    if thread::rank() == 0 {
+        // SAFETY: the two counters are adjacent control words of this block.
+        unsafe { write(Space::Shared, control(THREADS_LEFT), [0_u32; 2]) };
+        if by_mail {
+            mailbox::set_up();
         }
     }
+    block_sync();
+    if by_mail { mailbox::say_ready() } else { cluster_sync() }
+}
+
+#[inline(always)]
+fn count(space: Space, counter: *mut u8, more: u32) -> u32 {
+    // SAFETY: a control word, set up by `enter_cluster` and only updated atomically since. A peer is
+    // alive until it has counted this block.
+    unsafe { u32::update(space, AtomicOp::Add, counter.cast(), more) }
+}
+
+#[inline(always)]
+pub(super) fn is_last_to_leave() -> bool {
+    count(Space::Shared, control(THREADS_LEFT), 1) as usize == block::threads() - 1
 }
 
 /// See the note in `crate::cluster`.
 #[inline(always)]
 pub fn leave_cluster(cluster_use: u32) {
-    // SAFETY: control words, set up by `enter_cluster` and only updated atomically since. A peer is
-    // alive until it has counted this block.
-    let add = |space, at: *mut u8, n| unsafe { u32::update(space, AtomicOp::Add, at.cast(), n) };
-    if cluster_size() == 1
-        || add(Space::Shared, control(THREADS_LEFT), 1) as usize != block::threads() - 1
-    {
+    // The second pass of a split may not have waited yet, and must not end before the first.
+    await_previous_kernel();
+    if cluster_size() == 1 {
         return;
     }
     if cluster_use == Rules::ONE_EXCHANGE {
-        cluster_meet();
-        return cluster_meet();
+        return mailbox::withdraw();
     }
-    for rank in 0..cluster_size() {
-        keep_rolled();
-        add(Space::Cluster, in_peer(control(BLOCKS_LEFT), rank), 1);
-    }
-    while add(Space::Shared, control(BLOCKS_LEFT), 0) != cluster_size() {
-        cluster_meet();
+    if is_last_to_leave() {
+        for rank in 0..cluster_size() {
+            keep_rolled();
+            count(Space::Cluster, in_peer(control(BLOCKS_LEFT), rank), 1);
+        }
+        while count(Space::Shared, control(BLOCKS_LEFT), 0) != cluster_size() {
+            cluster_meet();
+        }
     }
 }

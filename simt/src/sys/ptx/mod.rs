@@ -25,14 +25,16 @@ macro_rules! per_chip {
 
 mod atomic;
 mod cluster;
+mod mailbox;
 pub mod math;
 mod memory;
 mod support;
 
 use core::hint::assert_unchecked;
 
-pub use atomic::{fence, touch_atomically};
+pub use atomic::{claim, fence, touch_atomically};
 pub use cluster::*;
+pub use mailbox::{announce_mail, await_mail, open_mail, send_mail};
 pub use memory::*;
 pub use support::print;
 
@@ -111,7 +113,7 @@ pub fn keep_rolled() {
     unsafe { core::arch::asm!(".pragma \"nounroll\";", options(nomem, nostack)) };
 }
 
-/// Lets the stream's next kernel start, if it was launched to overlap this one.
+/// Lets the stream's next kernel start before this one ends.
 #[inline(always)]
 pub fn release_next_kernel() {
     // SAFETY: only a signal.
@@ -120,7 +122,7 @@ pub fn release_next_kernel() {
     };
 }
 
-/// Waits for the stream's previous kernel, if this one was launched to overlap it.
+/// Waits for the stream's previous kernel, if this one was launched not to do so on entry.
 #[inline(always)]
 pub fn await_previous_kernel() {
     // SAFETY: only waits.

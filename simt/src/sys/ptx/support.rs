@@ -6,15 +6,16 @@ use core::fmt::{self, Write};
 use core::panic::{Location, PanicInfo};
 
 use super::memory::tagged;
-use super::{block_index, leave_cluster, read, thread_index};
+use super::{block_index, leave_cluster, thread_index};
 use crate::fault::{FaultRecord, Site, Ticket};
-use crate::sys::Space;
+use crate::sys::{AtomicBits, AtomicOp, Space};
 
 // Offsets in `onstream_control`, a shared array that the builder declares. A function cannot read
 // its kernel's parameters, so the builder copies the launch's ticket there before each call.
 const TICKET: usize = 0;
 pub(super) const THREADS_LEFT: usize = 16;
 pub(super) const BLOCKS_LEFT: usize = 20;
+pub(super) const MAILBOX: usize = 24;
 
 #[inline(always)]
 pub(super) fn control(offset: usize) -> *mut u8 {
@@ -42,7 +43,8 @@ fn kernel_name() -> &'static [u8] {
 fn fail(at: &Location<'_>, message: &str, out_of_bounds: bool, index: usize, len: usize) -> ! {
     // SAFETY: the builder stored the ticket, whose record outlives the launch.
     let (record, sequence) = unsafe {
-        let [record, sequence]: [u64; 2] = read(Space::Shared, control(TICKET));
+        let read = |at| u64::update(Space::Shared, AtomicOp::Or, control(at).cast(), 0);
+        let (record, sequence) = (read(TICKET), read(TICKET + 8));
         (&*core::ptr::with_exposed_provenance::<FaultRecord>(record as usize), sequence)
     };
     // Hidden from the optimiser, which would otherwise change `panic_bounds_check`'s parameters.

@@ -1,0 +1,161 @@
+//! Summaries in memory, through which warps, blocks and launches exchange them.
+
+use core::marker::PhantomData;
+
+use super::Summary;
+use super::team::Seat;
+use crate::sys::{self, Packet, Space};
+use crate::{block, warp};
+
+/// For each of `count` sources, a summary of each line of a tile. In shared memory, room for the
+/// merged summaries follows.
+#[derive(Clone, Copy)]
+pub(super) struct Table<S> {
+    space: Space,
+    base: *mut u8,
+    count: u32,
+    seat: Seat,
+    /// How many lines a thread has side by side.
+    sides: usize,
+    summaries: PhantomData<S>,
+}
+
+impl<S: Summary> Table<S> {
+    /// What one instruction can move, and at most the layout's `SUMMARY_BYTES`.
+    const ENTRY_BYTES: usize = size_of::<S>().next_multiple_of(4).next_power_of_two();
+
+    #[inline(always)]
+    pub fn new(space: Space, base: *mut u8, count: u32, seat: Seat, sides: usize) -> Self {
+        Self { space, base, count, seat, sides, summaries: PhantomData }
+    }
+
+    /// A table of `count` sources that starts where this one ends.
+    #[inline(always)]
+    pub fn next(self, count: u32) -> Self {
+        let entries = (self.count + 1) * self.seat.across * self.sides as u32;
+        Self { base: self.base.wrapping_add(entries as usize * Self::ENTRY_BYTES), count, ..self }
+    }
+
+    /// A warp reaches neighbouring entries, which share cache lines and no bank. Source `count` is
+    /// the merged one.
+    #[inline(always)]
+    fn entry(self, source: u32, side: usize) -> *mut u8 {
+        let sources = self.count + u32::from(self.space == Space::Shared);
+        let index = (side as u32 * sources + source) * self.seat.across + self.seat.column;
+        self.base.wrapping_add(index as usize * Self::ENTRY_BYTES)
+    }
+
+    #[inline(always)]
+    fn packet(summary: S) -> Packet {
+        let mut packet = Packet::ZERO;
+        packet.set_lane(0, summary);
+        packet
+    }
+
+    /// # Safety
+    /// The entry must be in bounds, and this thread's alone to write.
+    #[inline(always)]
+    pub unsafe fn write(self, source: u32, side: usize, summary: S) {
+        let to = self.entry(source, side);
+        // SAFETY: the caller's promise.
+        unsafe { sys::store_if(true, self.space, to, Self::ENTRY_BYTES, Self::packet(summary)) };
+    }
+
+    /// # Safety
+    /// The entry must be in bounds, and its write must be done.
+    #[inline(always)]
+    unsafe fn read(self, source: u32, side: usize) -> S {
+        // SAFETY: the caller's promise.
+        unsafe { sys::load_if(true, self.space, self.entry(source, side), Self::ENTRY_BYTES) }
+            .lane(0)
+    }
+
+    /// Gives the block's `summaries` to every block of the cluster, and waits for theirs.
+    ///
+    /// # Safety
+    /// The table must be in bounds and have a source for each block, whose team has `along` threads
+    /// for each line. `by_mail` says that this is the kernel's only use of its cluster.
+    #[inline(always)]
+    pub unsafe fn share(self, summaries: &[S], along: u32, by_mail: bool) {
+        let (own, mut peer, bytes) = (sys::cluster_rank(), self.seat.depth, Self::ENTRY_BYTES);
+        // SAFETY: the caller's promise; each entry of this block goes to each peer once.
+        unsafe {
+            if by_mail {
+                sys::open_mail();
+            }
+            while peer < self.count {
+                sys::keep_rolled();
+                if by_mail && self.seat.column == 0 {
+                    sys::announce_mail(peer, self.seat.across * (self.sides * bytes) as u32);
+                }
+                for side in 0..self.sides {
+                    let (to, packet) = (self.entry(own, side), Self::packet(summaries[side]));
+                    if by_mail {
+                        sys::send_mail(peer, to, bytes, packet);
+                    } else {
+                        sys::store_if(true, Space::Cluster, sys::in_peer(to, peer), bytes, packet);
+                    }
+                }
+                peer += along;
+            }
+        }
+        if by_mail { sys::await_mail() } else { sys::cluster_sync() }
+    }
+
+    /// Merges the sources `first`, `first + step` and so on, for the sides from `first_side` on.
+    ///
+    /// # Safety
+    /// The table must be in bounds, and its writes must be done.
+    #[inline(always)]
+    pub unsafe fn gather(self, summaries: &mut [S], first_side: usize, first: u32, step: u32) {
+        // SAFETY: the caller's promise.
+        let read = |source, side| unsafe { self.read(source, first_side + side) };
+        for side in 0..summaries.len() {
+            let own = read(first.min(self.count - 1), side);
+            summaries[side] = if first < self.count { own } else { S::of(&[]) };
+        }
+        let mut source = first + step;
+        while source < self.count {
+            sys::keep_rolled();
+            for side in 0..summaries.len() {
+                summaries[side] = S::of(&[summaries[side], read(source, side)]);
+            }
+            source += step;
+        }
+    }
+
+    /// Gives every thread the merged summaries of its lines.
+    ///
+    /// # Safety
+    /// As for [`Table::gather`]; and the team must be a whole block, which calls this once.
+    #[inline(always)]
+    pub unsafe fn merge(self, summaries: &mut [S]) {
+        let (shift, lane) = (self.seat.across.trailing_zeros(), warp::lane() as u32);
+        let lanes = (self.count << shift).min(32).next_power_of_two();
+        let merged = |side| {
+            let mut own = [S::of(&[])];
+            // SAFETY: the caller's promise.
+            unsafe { self.gather(&mut own, side, (lane & (lanes - 1)) >> shift, lanes >> shift) };
+            self.seat.merge_lanes(lanes, own[0])
+        };
+        if let [only] = summaries {
+            return *only = merged(0);
+        }
+        // A warp for each side and one more barrier cost less than every warp merging them all.
+        let mut side = warp::index();
+        while side < self.sides {
+            sys::keep_rolled();
+            let summary = merged(side);
+            if lane < self.seat.across {
+                // SAFETY: the room for merged summaries, each of which one thread writes.
+                unsafe { self.write(self.count, side, summary) };
+            }
+            side += block::warps();
+        }
+        block::sync();
+        for side in 0..self.sides {
+            // SAFETY: written before the barrier.
+            summaries[side] = unsafe { self.read(self.count, side) };
+        }
+    }
+}
