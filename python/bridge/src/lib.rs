@@ -8,7 +8,10 @@
 //! }
 //! ```
 
+mod allocator;
+mod dlpack;
 mod error;
+mod layout;
 mod tensor;
 mod torch;
 

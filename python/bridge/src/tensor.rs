@@ -5,9 +5,8 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyTuple};
 use pyo3::{Borrowed, intern};
-use smallvec::SmallVec;
 
-use crate::Error;
+use crate::layout::{Layout, PerAxis, address};
 use crate::torch::Torch;
 
 /// A Rust type that tensors can hold.
@@ -66,11 +65,7 @@ impl Dtype {
 /// A `torch.Tensor` on a CUDA device or the CPU, as an argument of a `#[pyfunction]`.
 pub struct Tensor<'py> {
     object: Bound<'py, PyAny>,
-    address: usize,
-    shape: SmallVec<[usize; 6]>,
-    dtype: Dtype,
-    device: Device,
-    contiguous: bool,
+    layout: Layout,
 }
 
 impl<'py> FromPyObject<'_, 'py> for Tensor<'py> {
@@ -85,41 +80,30 @@ impl<'py> Tensor<'py> {
     /// Reads a tensor's properties. Python code that could change them must not run while it lives.
     pub fn new(object: Bound<'py, PyAny>) -> PyResult<Self> {
         let py = object.py();
-        if !object.is_instance(Torch::get(py)?.tensor.bind(py))? {
-            return Err(PyTypeError::new_err(format!(
-                "expected a torch.Tensor, not {}",
-                object.get_type().name()?
-            )));
-        }
-        let device = if object.getattr(intern!(py, "is_cuda"))?.is_truthy()? {
-            Device::cuda(object.call_method0(intern!(py, "get_device"))?.extract()?)
-        } else if object.getattr(intern!(py, "is_cpu"))?.is_truthy()? {
-            Device::cpu(0)
-        } else {
-            return Err(PyValueError::new_err(format!(
-                "onstream runs on cuda and cpu, not on {}",
-                object.getattr("device")?
-            )));
+        let torch = Torch::get(py)?;
+        let described = match &torch.dlpack {
+            // SAFETY: a plain tensor is an instance of `torch.Tensor`.
+            Some(dlpack) if torch.is_plain(&object) => unsafe { dlpack.layout(&object) },
+            _ => None,
         };
-        let shape = object.getattr(intern!(py, "shape"))?.cast_into::<PyTuple>()?;
-        Ok(Self {
-            address: object.call_method0(intern!(py, "data_ptr"))?.extract()?,
-            shape: shape
-                .iter_borrowed()
-                .map(|size| size.extract::<usize>())
-                .collect::<PyResult<_>>()?,
-            dtype: Dtype::of(&object.getattr(intern!(py, "dtype"))?)?,
-            device: device.map_err(Error::from)?,
-            // A lazily negated view holds other numbers than it stands for.
-            contiguous: object.call_method0(intern!(py, "is_contiguous"))?.is_truthy()?
-                && !object.call_method0(intern!(py, "is_neg"))?.is_truthy()?,
-            object,
-        })
+        let mut layout = match described {
+            Some(layout) => layout,
+            None if object.is_instance(torch.tensor.bind(py))? => Layout::from_attributes(&object)?,
+            None => {
+                return Err(PyTypeError::new_err(format!(
+                    "expected a torch.Tensor, not {}",
+                    object.get_type().name()?
+                )));
+            }
+        };
+        // A lazily negated view holds other numbers than it stands for.
+        layout.contiguous &= !object.call_method0(intern!(py, "is_neg"))?.is_truthy()?;
+        Ok(Self { object, layout })
     }
 
     /// This tensor if it is contiguous, and else a contiguous copy.
     pub fn contiguous(self) -> PyResult<Self> {
-        match self.contiguous {
+        match self.layout.contiguous {
             true => Ok(self),
             false => {
                 Self::new(self.object.call_method0("resolve_neg")?.call_method0("contiguous")?)
@@ -129,34 +113,30 @@ impl<'py> Tensor<'py> {
 
     /// A new contiguous tensor of this shape and device, from PyTorch's allocator.
     pub fn empty_like(&self, dtype: Dtype) -> PyResult<Self> {
-        let (py, shape) = (self.object.py(), self.shape.clone());
-        let torch = Torch::get(py)?;
-        if dtype != self.dtype || !self.contiguous {
-            return self.new_empty(&shape, dtype);
-        }
-        let object = torch.empty_like.bind(py).call1((&self.object,))?;
-        let address = object.call_method0(intern!(py, "data_ptr"))?.extract()?;
-        Ok(Self { object, address, shape, dtype, device: self.device, contiguous: true })
+        self.new_empty(self.shape(), dtype)
     }
 
     /// A new contiguous tensor on this device, from PyTorch's allocator.
     pub fn new_empty(&self, shape: &[usize], dtype: Dtype) -> PyResult<Self> {
-        let py = self.object.py();
-        let options = [(intern!(py, "dtype"), Torch::get(py)?.dtype(dtype))].into_py_dict(py)?;
-        let object = self.object.call_method(
-            intern!(py, "new_empty"),
-            (PyTuple::new(py, shape)?,),
-            Some(&options),
-        )?;
-        let address = object.call_method0(intern!(py, "data_ptr"))?.extract()?;
-        Ok(Self {
-            object,
-            address,
-            shape: shape.into(),
-            dtype,
-            device: self.device,
-            contiguous: true,
-        })
+        let (py, device) = (self.object.py(), self.device());
+        let torch = Torch::get(py)?;
+        let torch_dtype = torch.dtype(dtype).bind(py);
+        let direct = match &torch.allocator {
+            Some(allocator) if torch.is_plain(&self.object) => {
+                allocator.empty(shape, torch_dtype, device)?
+            }
+            _ => None,
+        };
+        let object = match direct {
+            Some(object) => object,
+            None => self.object.call_method(
+                intern!(py, "new_empty"),
+                (PyTuple::new(py, shape)?,),
+                Some(&[(intern!(py, "dtype"), torch_dtype)].into_py_dict(py)?),
+            )?,
+        };
+        let (address, shape) = (address(&object)?, PerAxis::from_slice(shape));
+        Ok(Self { object, layout: Layout { address, shape, dtype, device, contiguous: true } })
     }
 
     /// The Python object.
@@ -171,48 +151,48 @@ impl<'py> Tensor<'py> {
 
     /// The size of each axis.
     pub fn shape(&self) -> &[usize] {
-        &self.shape
+        &self.layout.shape
     }
 
     /// How many elements there are.
     pub fn len(&self) -> usize {
-        self.shape.iter().product()
+        self.layout.shape.iter().product()
     }
 
     /// Whether there are no elements.
     pub fn is_empty(&self) -> bool {
-        self.shape.contains(&0)
+        self.layout.shape.contains(&0)
     }
 
     /// The type of the elements.
     pub fn dtype(&self) -> Dtype {
-        self.dtype
+        self.layout.dtype
     }
 
     /// The device that holds them.
     pub fn device(&self) -> Device {
-        self.device
+        self.layout.device
     }
 
     /// The first element, if they are contiguous `T`s on `device`.
     pub(crate) fn elements<T: Element>(&self, device: Device) -> PyResult<*mut T> {
-        if self.dtype != T::DTYPE {
-            let (expected, found) = (T::DTYPE.name(), self.dtype.name());
+        if self.layout.dtype != T::DTYPE {
+            let (expected, found) = (T::DTYPE.name(), self.layout.dtype.name());
             return Err(PyTypeError::new_err(format!(
                 "expected a tensor of torch.{expected}, not of torch.{found}"
             )));
         }
-        if self.device != device {
+        if self.layout.device != device {
             return Err(PyValueError::new_err(format!(
                 "expected a tensor on {device}, not on {}",
-                self.device
+                self.layout.device
             )));
         }
-        if !self.contiguous {
+        if !self.layout.contiguous {
             return Err(PyValueError::new_err(
                 "expected a contiguous tensor; call .contiguous() on it",
             ));
         }
-        Ok(self.address as *mut T)
+        Ok(self.layout.address as *mut T)
     }
 }

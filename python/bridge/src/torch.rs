@@ -4,10 +4,14 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 
 use crate::Dtype;
+use crate::allocator::Allocator;
+use crate::dlpack::Dlpack;
 
 pub struct Torch {
     pub tensor: Py<PyAny>,
-    pub empty_like: Py<PyAny>,
+    parameter: Py<PyAny>,
+    pub allocator: Option<Allocator>,
+    pub dlpack: Option<Dlpack>,
     pub dtypes: Vec<(Dtype, Py<PyAny>)>,
     /// What PyTorch's own generated code calls; `torch.cuda.current_stream` takes microseconds.
     /// Builds without CUDA lack it.
@@ -21,19 +25,25 @@ impl Torch {
         TORCH.get_or_try_init(py, || {
             let torch = py.import("torch")?;
             let get = |name| torch.getattr(name).map(Bound::unbind);
+            let (tensor, internals) = (torch.getattr("Tensor")?, torch.getattr("_C")?);
             Ok(Self {
-                tensor: get("Tensor")?,
-                empty_like: get("empty_like")?,
+                parameter: torch.getattr("nn")?.getattr("Parameter")?.unbind(),
+                allocator: Allocator::of(&internals),
+                dlpack: Dlpack::of(&tensor),
+                tensor: tensor.unbind(),
                 dtypes: Dtype::ALL
                     .iter()
                     .map(|&dtype| Ok((dtype, get(dtype.name())?)))
                     .collect::<PyResult<_>>()?,
-                raw_stream: torch
-                    .getattr("_C")?
-                    .getattr_opt("_cuda_getCurrentRawStream")?
-                    .map(Bound::unbind),
+                raw_stream: internals.getattr_opt("_cuda_getCurrentRawStream")?.map(Bound::unbind),
             })
         })
+    }
+
+    /// Whether it is a tensor, and of no subclass that could redefine PyTorch's methods.
+    #[inline]
+    pub fn is_plain(&self, object: &Bound<'_, PyAny>) -> bool {
+        [self.tensor.as_ptr(), self.parameter.as_ptr()].contains(&object.get_type_ptr().cast())
     }
 
     pub fn dtype(&self, dtype: Dtype) -> &Py<PyAny> {
