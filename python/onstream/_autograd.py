@@ -8,6 +8,8 @@ from torch import Tensor
 
 from onstream import _native
 
+Options = tuple[int, bool, torch.dtype | None]
+Forward = Callable[[Tensor, int, bool, torch.dtype | None], Tensor]
 Backward = Callable[[Tensor, Tensor, int, bool, torch.dtype | None], Tensor]
 
 
@@ -39,8 +41,8 @@ def _backward_shape(
 
 
 def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    x, ctx.dim, ctx.log, _ = inputs
-    ctx.dtype = x.dtype
+    x, dim, log, _ = inputs
+    ctx.options = dim, log, x.dtype
     ctx.save_for_backward(output)
 
 
@@ -50,14 +52,14 @@ def _formula(y: Tensor, dy: Tensor, dim: int, log: bool, dtype: torch.dtype | No
     return (dy - y.exp() * total if log else y * (dy - total)).to(dtype)
 
 
-def _gradients(ctx: Any, dy: Tensor, kernel: Backward) -> tuple[Tensor, None, None, None]:
+def _gradient(ctx: Any, dy: Tensor, kernel: Backward) -> Tensor:
     (y,) = ctx.saved_tensors
     backward = _formula if torch.is_grad_enabled() else kernel
-    return backward(y, dy, ctx.dim, ctx.log, ctx.dtype), None, None, None
+    return backward(y, dy, *ctx.options)
 
 
 _forward_op.register_autograd(
-    lambda ctx, dy: _gradients(ctx, dy, _backward_op), setup_context=_remember
+    lambda ctx, dy: (_gradient(ctx, dy, _backward_op), None, None, None), setup_context=_remember
 )
 
 
@@ -68,17 +70,21 @@ def traced_softmax(x: Tensor, dim: int, log: bool, dtype: torch.dtype | None) ->
 
 
 class _Eager(torch.autograd.Function):
+    """Takes its options as one argument, since autograd spends time on each."""
+
     @staticmethod
-    def forward(ctx: Any, x: Tensor, dim: int, log: bool, dtype: torch.dtype | None) -> Tensor:
+    def forward(ctx: Any, x: Tensor, options: Options) -> Tensor:
+        dim, log, dtype = options
         y = _native.forward(x, dim, log, dtype)
         _remember(ctx, (x, dim, log, dtype), y)
         return y
 
     @staticmethod
-    def backward(ctx: Any, *grad_outputs: Tensor) -> tuple[Tensor, None, None, None]:
+    def backward(ctx: Any, *grad_outputs: Tensor) -> tuple[Tensor, None]:
         (dy,) = grad_outputs
         # A batched or otherwise wrapped gradient has no memory to borrow.
-        return _gradients(ctx, dy, _native.backward if torch._C._has_storage(dy) else _formula)
+        kernel = _native.backward if torch._C._has_storage(dy) else _formula
+        return _gradient(ctx, dy, kernel), None
 
 
 class _Transformable(torch.autograd.Function):
@@ -95,14 +101,15 @@ class _Transformable(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *grad_outputs: Tensor) -> tuple[Tensor, None, None, None]:
-        return _gradients(ctx, grad_outputs[0], _formula)
+        return _gradient(ctx, grad_outputs[0], _formula), None, None, None
 
     @staticmethod
     def jvp(ctx: Any, *grad_inputs: Tensor) -> Tensor:
         (y,) = ctx.saved_tensors
+        dim, log, _ = ctx.options
         tangent = grad_inputs[0].to(y.dtype)
-        centred = tangent - (tangent * (y.exp() if ctx.log else y)).sum(ctx.dim, keepdim=True)
-        result: Tensor = centred if ctx.log else y * centred
+        centred = tangent - (tangent * (y.exp() if log else y)).sum(dim, keepdim=True)
+        result: Tensor = centred if log else y * centred
         return result
 
     @staticmethod
@@ -110,12 +117,10 @@ class _Transformable(torch.autograd.Function):
         x, dim, log, dtype = args
         batched = x.movedim(in_dims[0], 0)
         lines = batched if batched.dim() > 1 else batched.unsqueeze(1)
-        y = Softmax.transformable(lines, dim + 1 if dim >= 0 else dim, log, dtype)
+        y = transformable_softmax(lines, dim + 1 if dim >= 0 else dim, log, dtype)
         return y.view(batched.shape), 0
 
 
-class Softmax:
-    """The two autograd functions' `apply`, with their types."""
-
-    eager: Callable[[Tensor, int, bool, torch.dtype | None], Tensor] = _Eager.apply
-    transformable: Callable[[Tensor, int, bool, torch.dtype | None], Tensor] = _Transformable.apply
+# The `apply` beneath `Function.apply`, whose own work is all for `torch.func`.
+recorded_softmax: Callable[[Tensor, Options], Tensor] = super(torch.autograd.Function, _Eager).apply
+transformable_softmax: Forward = _Transformable.apply

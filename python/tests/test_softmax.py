@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 
 import onstream
@@ -64,6 +65,42 @@ def test_compiles_without_a_graph_break(device):
     compiled = torch.compile(model, fullgraph=True)
     x, dy = torch.randn(2, 8, 50, device=device)
     assert_close(both_passes(compiled, x, dy, 1), both_passes(model, x, dy, 1, torch.softmax))
+
+
+class Model(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+def exported(model, x):
+    return str(torch.export.export(model, (x,), strict=False).graph)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.trace")
+def test_tracers_see_the_operator(device):
+    x = torch.randn(3, 4, device=device)
+    of_input = Model(lambda input: onstream.softmax(input, 0))
+    of_constant = Model(lambda input: input + onstream.softmax(x, 0))
+    for model in of_input, of_constant:
+        assert "onstream.softmax" in exported(model, x + 1)
+    assert "onstream.softmax" in str(make_fx(of_input)(x).graph)
+    assert "onstream::softmax" in str(torch.jit.trace(of_input, x).graph)
+
+
+@pytest.mark.skipif(torch.__version__ < "2.11", reason="older PyTorch may not export vmap")
+def test_export_sees_the_operator_under_a_transform(device):
+    model = Model(torch.func.vmap(lambda x: onstream.softmax(x, 0)))
+    assert "onstream.softmax" in exported(model, torch.randn(3, 4, device=device))
+
+
+def test_a_tensor_that_outlived_its_transform(device):
+    x, escaped = torch.randn(5, device=device, requires_grad=True), []
+    torch.func.grad(lambda x: escaped.append(x) or x.sum())(x)
+    assert_close(onstream.softmax(escaped[0], 0), torch.softmax(x, 0))
 
 
 @each_function
