@@ -7,6 +7,7 @@ from collections.abc import Callable
 import torch
 
 import onstream
+from onstream import _native
 
 CALLS = 200
 
@@ -17,6 +18,7 @@ def main() -> None:
     contenders: dict[str, Callable[[], object]] = {
         "torch.softmax": lambda: torch.softmax(x, -1),
         "onstream.softmax": lambda: onstream.softmax(x, -1),
+        "onstream, its Rust part": lambda: _native.forward(x, -1, False, None),
         "torch, forward with autograd": lambda: torch.softmax(leaf, -1),
         "onstream, forward with autograd": lambda: onstream.softmax(leaf, -1),
         "torch, forward and backward": lambda: torch.autograd.grad(
