@@ -104,7 +104,7 @@ fn candidates(shape: Shape, sizes: Sizes, device: &Properties) -> Vec<Plan> {
         let needed = loads.div_ceil(form.loads).max(1);
         let columns = (shape.inner / form.side_by_side(sizes)).next_power_of_two();
         let has_vectors = vectors(Access::Across) || vectors(Access::Along) && shape.len > 2048;
-        if form.access == Access::Single && has_vectors
+        if matches!(form.access, Access::Single | Access::Apart) && has_vectors
             || form.access == Access::Across && !vectors(form.access)
         {
             continue;
@@ -167,27 +167,31 @@ fn candidates(shape: Shape, sizes: Sizes, device: &Properties) -> Vec<Plan> {
                 let along = block / across;
                 let round_bytes = block * form.loads * lanes * sizes.read();
                 for parts in
-                    [1, 2, 4, 8, 16].into_iter().filter(|&parts| parts * along < 2 * needed)
+                    (1..=16_usize).filter(|&parts| {
+                        // Other sizes of cluster are for filling the chip with a few.
+                        let fills = parts > 2 && parts % 2 == 0 && tiles * parts <= device.multiprocessors && tiles > 3;
+                        (parts.is_power_of_two() || fills) && parts * along < 2 * needed
+                    })
                 {
                     let rounds = needed.div_ceil(parts * along);
                     let all = rounds * round_bytes;
                     let mut keeps =
-                        vec![0, all.min(48 << 10), all.min(100 << 10), all.min(200 << 10)];
+                        vec![0, all.min(100 << 10), all.min(200 << 10)];
                     keeps.retain(|&keep| keep == 0 || rounds > 1 && keep >= round_bytes);
                     keeps.dedup();
-                    if all <= 2 << 20 || parts == 16 {
+                    if all <= 512 << 10 || parts == 16 {
                         keeps
                             .into_iter()
                             .for_each(|keep| add(block, across, along, parts, keep, false));
                     }
                 }
-                for waves in [1, 2, 4, 8] {
+                for waves in [1, 2, 4] {
                     let parts =
                         (waves * device.multiprocessors / tiles).min(needed.div_ceil(along));
                     if parts > 1 {
                         add(block, across, along, parts, 0, true);
                         if needed > parts * along {
-                            add(block, across, along, parts, (110 << 10) / waves, true);
+                            add(block, across, along, parts, (110 << 10) / waves & !7, true);
                         }
                     }
                 }
@@ -195,6 +199,10 @@ fn candidates(shape: Shape, sizes: Sizes, device: &Properties) -> Vec<Plan> {
         }
     }
     plans.dedup();
+    if shape.outer * shape.len * shape.inner * sizes.read() < 40 << 20 {
+        let both = shape.inner == 1;
+        plans = plans.iter().flat_map(|it| [2, 0].into_iter().take(if both && it.form.long { 2 } else { 1 }).map(|flags| { let mut it = *it; if it.form.long { it.tiling.keep |= flags }; it })).collect();
+    }
     plans.retain(|it| {
         it.tiling.block <= 512
             && Layout::new(shape, sizes, it.form, it.tiling, it.passes()[0]).is_ok()

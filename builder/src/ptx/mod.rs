@@ -2,6 +2,7 @@
 
 mod entry;
 mod items;
+mod loads;
 
 use std::collections::{BTreeSet, HashMap};
 use std::fmt::Write;
@@ -95,6 +96,7 @@ impl<'a> Program<'a> {
         }
         let mut code =
             format!("{declarations}{data}{functions}{}", entry.text(|call| self.may_panic(call)));
+        code = loads::hold_in_place(&code);
         if let Some(theirs) = self.bounds_check {
             code = code.replace(theirs, OUT_OF_BOUNDS);
         }

@@ -154,7 +154,7 @@ impl Problem<'_> {
             across,
             along: block / across,
             parts,
-            keep: keep.saturating_sub(exchange),
+            keep: keep.saturating_sub(exchange) & !7,
         };
         Plan { form, tiling, split: false }
     }

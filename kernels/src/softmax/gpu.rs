@@ -1,7 +1,7 @@
 //! The arithmetic. `simt::lines` does the loading, reducing and storing, for every hold `H`.
 
 use onstream::simt::lines::{
-    Access, Across, Along, Form, Hold, Lines, Long, Parts, Ragged, Single, Staged, Summary,
+    Access, Across, Along, Apart, Form, Hold, Lines, Long, Parts, Ragged, Single, Staged, Summary,
 };
 use onstream::simt::prelude::*;
 
@@ -50,7 +50,7 @@ const fn min_blocks<T, H: Hold>(inputs: usize) -> usize {
     max_block = 512,
     min_blocks = min_blocks::<X, H>(1),
     for (X, Y) in [(f32, f32), (f64, f64), (f16, f16), (bf16, bf16), (f16, f32), (bf16, f32)],
-    for H in [Along<1>, Along<2>, Ragged<2>, Ragged<4>, Long<Ragged<2>>, Long<Ragged<4>>, Staged<2>, Staged<4>, Staged<8>, Staged<12>, Across<4>, Across<8>, Long<Across<4>>, Single<4>, Single<16>, Long<Single<8>>],
+    for H in [Along<1>, Along<2>, Ragged<2>, Ragged<4>, Long<Ragged<2>>, Long<Ragged<4>>, Staged<2>, Staged<4>, Staged<8>, Staged<12>, Across<4>, Across<8>, Long<Across<4>>, Single<4>, Single<16>, Long<Single<8>>, Apart<2>, Apart<4>, Apart<8>],
     for LOG in [false, true],
 )]
 pub fn softmax<X: Real, Y: Real<Wide = X::Wide>, H: Hold, const LOG: bool>(
@@ -74,7 +74,7 @@ pub fn softmax<X: Real, Y: Real<Wide = X::Wide>, H: Hold, const LOG: bool>(
     max_block = 512,
     min_blocks = min_blocks::<X, H>(2),
     for (X, Y) in [(f32, f32), (f64, f64), (f16, f16), (bf16, bf16), (f16, f32), (bf16, f32)],
-    for H in [Along<1>, Along<2>, Ragged<2>, Ragged<4>, Long<Ragged<2>>, Long<Ragged<4>>, Staged<2>, Staged<4>, Staged<8>, Staged<12>, Across<4>, Across<8>, Long<Across<4>>, Single<4>, Single<16>, Long<Single<8>>],
+    for H in [Along<1>, Along<2>, Ragged<2>, Ragged<4>, Long<Ragged<2>>, Long<Ragged<4>>, Staged<2>, Staged<4>, Staged<8>, Staged<12>, Across<4>, Across<8>, Long<Across<4>>, Single<4>, Single<16>, Long<Single<8>>, Apart<2>, Apart<4>, Apart<8>],
     for LOG in [false, true],
 )]
 pub fn softmax_backward<X: Real, Y: Real<Wide = X::Wide>, H: Hold, const LOG: bool>(

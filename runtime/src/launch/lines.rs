@@ -111,7 +111,7 @@ unsafe impl<I: Real, O: Real, H: Hold, const K: usize> Argument<Lines<'static, I
         inputs.iter().flatten().for_each(|input| launch.declare(input.access(Mode::Read)));
         launch.declare(output.access(Mode::Update));
         workspace.into_iter().for_each(|workspace| launch.declare(workspace));
-        if layout.pass() == Pass::Finish {
+        if H::FORM.long {
             launch.awaited = launch.declared - before;
         }
         launch.reserve_shared(layout.shared_bytes());

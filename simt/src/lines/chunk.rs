@@ -2,9 +2,9 @@
 
 use core::marker::PhantomData;
 
-use super::{Hold, Lines, Parts};
+use super::{Access, Hold, Lines, Parts};
 use crate::sys::{self, Packet, Space};
-use crate::{Plain, Real};
+use crate::{Plain, Real, warp};
 
 /// Where a thread's loads of one round lie in an operand: load `k` is at `first + k * step`
 /// elements, and exists if `k * apart < left`.
@@ -16,12 +16,20 @@ pub(super) struct Run {
     pub apart: u32,
     /// How many loads the line has from the first on.
     pub left: i32,
+    /// For lines that are held apart: how many neighbours the first has, itself included.
+    pub lines: u32,
 }
 
 impl Run {
     #[inline(always)]
     pub fn has(self, load: usize) -> bool {
         ((load as u32 * self.apart) as i32) < self.left
+    }
+
+    /// Whether a load exists for line `side`, of those that are held apart.
+    #[inline(always)]
+    fn has_at(self, load: usize, side: usize) -> bool {
+        self.has(load) && (side == 0 || ((side * warp::SIZE) as u32) < self.lines)
     }
 
     #[inline(always)]
@@ -42,6 +50,9 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Chunk<I, O, H, K
     const LANES: usize = Lines::<I, O, H, K>::LANES;
     /// How many elements of one line a load has.
     const ALONG: usize = if H::FORM.is_along() { Self::LANES } else { 1 };
+    /// How many instructions a load takes: one for each line, if they are held apart.
+    const APART: usize =
+        if matches!(H::FORM.access, Access::Apart) { Lines::<I, O, H, K>::SIDE_BY_SIDE } else { 1 };
 
     /// # Safety
     /// The loads of `run` must be in bounds and aligned, in each input.
@@ -52,8 +63,15 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Chunk<I, O, H, K
             for input in 0..K {
                 let (from, bytes) =
                     (run.address::<I>(inputs[input], load), Self::LANES * size_of::<I>());
-                // SAFETY: the caller's promise.
-                packets[load][input] = unsafe { sys::load_if(run.has(load), space, from, bytes) };
+                for side in 0..Self::APART {
+                    let from = from.wrapping_add(side * warp::SIZE * size_of::<I>());
+                    // SAFETY: the caller's promise.
+                    let Packet(words) =
+                        unsafe { sys::load_if(run.has_at(load, side), space, from, bytes) };
+                    for word in 0..bytes.div_ceil(4) {
+                        packets[load][input].0[side * bytes.div_ceil(4) + word] = words[word];
+                    }
+                }
             }
         }
         Self { packets, run, types: PhantomData }
@@ -61,7 +79,9 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Chunk<I, O, H, K
 
     #[inline(always)]
     fn inputs(&self, load: usize, lane: usize) -> [I::Wide; K] {
-        widen::<I, K>(&self.packets[load], lane)
+        // Elements that are loaded apart each start a word.
+        let pitch = if Self::APART > 1 { 4_usize.div_ceil(size_of::<I>()) } else { 1 };
+        widen::<I, K>(&self.packets[load], lane * pitch)
     }
 
     /// The elements that this chunk has of the thread's line `side`, as parts.
@@ -89,24 +109,31 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Chunk<I, O, H, K
             // A formula may index by the position, so that of a missing element must exist too.
             let position =
                 if run.has(load) { position + load * run.apart as usize * Self::ALONG } else { 0 };
-            let mut results = [I::Wide::zeroed(); 8];
-            for lane in 0..Self::LANES {
-                let (side, offset) = if H::FORM.is_along() { (0, lane) } else { (lane, 0) };
-                results[lane] = formula(side, self.inputs(load, lane), position + offset);
+            for line in 0..Self::APART {
+                let mut results = [I::Wide::zeroed(); 8];
+                for lane in 0..Self::LANES {
+                    let (side, offset) =
+                        if H::FORM.is_along() { (0, lane) } else { (line + lane, 0) };
+                    results[lane] = formula(side, self.inputs(load, line + lane), position + offset);
+                }
+                let to = run.address::<O>(output, load).wrapping_add(line * warp::SIZE * size_of::<O>());
+                let (bytes, packet) = (Self::LANES * size_of::<O>(), Self::narrow(results));
+                // SAFETY: the caller's promise.
+                unsafe { sys::store_if(run.has_at(load, line), space, to, bytes, packet) };
             }
-            let mut packet = Packet::ZERO;
-            if Self::LANES == 1 {
-                packet.set_lane(0, O::narrow(results[0]));
-            }
-            for pair in 0..Self::LANES / 2 {
-                packet.set_lane(pair, O::narrow_pair([results[2 * pair], results[2 * pair + 1]]));
-            }
-            let bytes = Self::LANES * size_of::<O>();
-            // SAFETY: the caller's promise.
-            unsafe {
-                sys::store_if(run.has(load), space, run.address::<O>(output, load), bytes, packet)
-            };
         }
+    }
+
+    #[inline(always)]
+    fn narrow(results: [I::Wide; 8]) -> Packet {
+        let mut packet = Packet::ZERO;
+        if Self::LANES == 1 {
+            packet.set_lane(0, O::narrow(results[0]));
+        }
+        for pair in 0..Self::LANES / 2 {
+            packet.set_lane(pair, O::narrow_pair([results[2 * pair], results[2 * pair + 1]]));
+        }
+        packet
     }
 }
 

@@ -21,6 +21,8 @@ struct Share {
     head: usize,
     /// How many loads the whole line has; none if the thread has no line.
     loads: usize,
+    /// See [`Run::lines`].
+    lines: u32,
     /// The position of the thread's element from the ends of a ragged row, if it has one.
     end: Option<usize>,
 }
@@ -49,7 +51,7 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
         let (group, part) =
             (block::rank() as u32 / self.parts(), block::rank() as u32 % self.parts());
         let tile = group as usize * layout.teams as usize + seat.team as usize;
-        let mut share = Share { seat, tile, part, start: 0, head: 0, loads: 0, end: None };
+        let mut share = Share { seat, tile, part, start: 0, head: 0, loads: 0, lines: 1, end: None };
         if H::FORM.is_along() {
             let len = if tile < shape.outer { shape.len } else { 0 };
             (share.start, share.loads) = (tile * shape.len, len / Self::LANES);
@@ -64,7 +66,8 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
             // SAFETY: `Layout::new` refuses an empty shape.
             unsafe { core::hint::assert_unchecked(layout.tiles_per_slab != 0) };
             let (slab, within) = (tile / layout.tiles_per_slab, tile % layout.tiles_per_slab);
-            let line = (within * seat.across as usize + seat.column as usize) * Self::LANES;
+            let line = within * seat.across as usize * Self::SIDE_BY_SIDE + seat.column as usize * Self::LANES;
+            share.lines = shape.inner.wrapping_sub(line).min(u32::MAX as usize) as u32;
             share.start = slab * shape.len * shape.inner + line;
             share.loads = if slab < shape.outer && line < shape.inner { shape.len } else { 0 };
         }
@@ -92,7 +95,7 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
         };
         let left = left_in_last + ((rounds - 1 - round).min(2) * in_round) as i32;
         let first = share.start + share.head + load(round) * pitch;
-        (Run { first, step: apart as usize * pitch, apart, left }, position)
+        (Run { first, step: apart as usize * pitch, apart, left, lines: share.lines }, position)
     }
 
     /// Where the loads of `run` wait in shared memory, if their round is one that does.
@@ -167,6 +170,12 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
         let Share { seat, start, end, .. } = share;
 
         if H::FORM.long {
+            if pass != Pass::Finish {
+                sys::await_previous_kernel();
+            }
+            if pass == Pass::Summarise || pass == Pass::Whole && layout.flags & 2 != 0 {
+                sys::release_next_kernel();
+            }
             self.keep(share);
         }
         let end_inputs = self.raw.inputs.map(|input| {
@@ -207,6 +216,9 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
         let own = &mut summaries[..Self::SIDE_BY_SIDE];
         if pass == Pass::Finish {
             sys::await_previous_kernel();
+            if layout.flags & 2 != 0 {
+                sys::release_next_kernel();
+            }
             // SAFETY: the workspace has room for each part, which the first pass wrote.
             unsafe { self.workspace(share).gather(own, 0, seat.depth, layout.along) };
         }

@@ -16,6 +16,8 @@ pub enum Access {
     Across,
     /// See [`Single`].
     Single,
+    /// See [`Apart`].
+    Apart,
     /// See [`Staged`].
     Staged,
 }
@@ -41,13 +43,16 @@ impl Form {
         match self.access {
             Access::Across if most > Self::MAX_SIDE_BY_SIDE => Self::MAX_SIDE_BY_SIDE,
             Access::Along | Access::Ragged | Access::Across => most,
-            Access::Single | Access::Staged => 1,
+            Access::Single | Access::Apart | Access::Staged => 1,
         }
     }
 
     /// How many lines one thread works on at once.
     pub const fn side_by_side(self, sizes: Sizes) -> usize {
-        if matches!(self.access, Access::Across) { self.lanes(sizes) } else { 1 }
+        match self.access {
+            Access::Across | Access::Apart => Self { access: Access::Across, ..self }.lanes(sizes),
+            _ => 1,
+        }
     }
 
     /// Whether vectors lie along the line, which must then be a row.
@@ -98,6 +103,9 @@ holds! {
     Across;
     /// `N` single elements: any shape, at any alignment.
     Single;
+    /// `N` single elements from each of up to four lines that are 32 apart: for short lines on an
+    /// inner axis, at any alignment.
+    Apart;
     /// `N` single elements from shared memory, to which the block copies whole slabs as vectors:
     /// for short lines of any shape and alignment.
     Staged;

@@ -106,6 +106,7 @@ pub struct Layout {
     pub(super) slabs: u32,
     pub(super) staged_bytes: u32,
     shared_bytes: u32,
+    pub(super) flags: u32,
 }
 
 fn require(condition: bool, otherwise: &'static str) -> Result<(), &'static str> {
@@ -175,6 +176,7 @@ impl Layout {
             kept_rounds: kept_rounds as u32,
             kept_at: kept_at as u32,
             slabs: 0,
+            flags: keep as u32 & 7,
             staged_bytes: 0,
             shared_bytes: (kept_at + kept_rounds * round_bytes) as u32,
         };
@@ -220,6 +222,7 @@ impl Layout {
                 require(shape.inner.is_multiple_of(lanes), "lines are not whole vectors")
             }
             Access::Single => Ok(()),
+            Access::Apart => require(across == 32 && !form.long, "short lines are held a warp apart"),
             Access::Staged => {
                 require(across == 1 && along <= 32 && !form.long, "a staged line is short")
             }

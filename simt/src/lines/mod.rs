@@ -23,12 +23,12 @@ mod team;
 
 use core::marker::PhantomData;
 
-pub use hold::{Access, Across, Along, Form, Hold, Long, Ragged, Single, Staged};
+pub use hold::{Access, Across, Along, Apart, Form, Hold, Long, Ragged, Single, Staged};
 pub use layout::{Layout, Pass, Shape, Sizes, Tiling};
 pub use summary::{Parts, Summary};
 
 use crate::parameter::{Rules, Scope};
-use crate::{Parameter, Real, sys};
+use crate::{Parameter, Real};
 
 /// `K` inputs of `I` and an output of `O`, all of one shape, as a kernel parameter.
 ///
@@ -59,10 +59,6 @@ unsafe impl<I: Real, O: Real, H: Hold, const K: usize> Parameter for Lines<'_, I
 
     #[inline(always)]
     unsafe fn bind(raw: RawLines<K>, scope: &Scope) -> Self::Bound<'_> {
-        // The second pass of a split loads its share while the first still runs.
-        if H::FORM.long && raw.layout.pass == Pass::Summarise {
-            sys::release_next_kernel();
-        }
         Lines {
             raw,
             shared: scope.take_shared(raw.layout.shared_bytes()),

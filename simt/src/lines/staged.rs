@@ -70,6 +70,7 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
                 step: (layout.along * inner) as usize,
                 apart: layout.along,
                 left: if index < lines { len as i32 - seat.depth as i32 } else { 0 },
+                lines: 1,
             };
             // SAFETY: one line of the staged slabs.
             let chunk = unsafe { Chunk::<I, O, H, K>::load(Space::Shared, staged_inputs, run) };

@@ -128,14 +128,12 @@ pub fn await_mail() {
     }
 }
 
-/// For a thread that leaves, before the exchange or after it.
+/// For a thread that leaves, before the exchange or after it. Only the last may wait for the
+/// cluster, since that holds up every lane of its warp that has not exited.
 #[inline(always)]
 pub(super) fn withdraw() {
-    if is_full() {
-        return;
-    }
-    await_ready();
-    if is_last_to_leave() {
+    if is_last_to_leave() && !is_full() {
+        await_ready();
         for rank in 0..cluster_size() {
             keep_rolled();
             // SAFETY: no thread of this block is left to announce anything.

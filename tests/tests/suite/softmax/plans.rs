@@ -29,6 +29,8 @@ fn random_tilings_of_every_hold() -> Result<()> {
         while found < 12 {
             let inner = if form.is_along() {
                 1
+            } else if form.access == Access::Apart {
+                random.usize(1..300)
             } else {
                 random.usize(1..20) * if form.access == Access::Across { 4 } else { 1 }
             };
@@ -56,7 +58,7 @@ fn random_tilings_of_every_hold() -> Result<()> {
                 let offsets = match form.access {
                     Access::Along | Access::Across => [0; 4],
                     Access::Ragged => [random.usize(..8); 4],
-                    Access::Single | Access::Staged => [(); 4].map(|()| random.usize(..8)),
+                    Access::Single | Access::Apart | Access::Staged => [(); 4].map(|()| random.usize(..8)),
                 };
                 let case = Case {
                     shape: [shape.outer, shape.len, inner],
@@ -116,7 +118,7 @@ fn the_rule_gives_a_valid_plan_for_any_shape() -> Result<()> {
                 assert_eq!(alignment, Alignment::Aligned, "{}", about())
             }
             Access::Ragged => assert_ne!(alignment, Alignment::Mixed, "{}", about()),
-            Access::Single | Access::Staged => {}
+            Access::Single | Access::Apart | Access::Staged => {}
         }
     }
     Ok(())
