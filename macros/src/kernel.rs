@@ -10,13 +10,22 @@ use crate::{products, wrapper};
 pub fn expand(attribute: TokenStream, item: ItemFn) -> TokenStream {
     match Kernel::parse(attribute, &item.sig) {
         Ok(kernel) => expand_valid(&kernel, &item),
-        Err(error) => {
-            // The name stays defined and the imports used, so that one mistake gives one message.
-            let (error, name, visibility) =
-                (error.into_compile_error(), &item.sig.ident, &item.vis);
-            quote!(#error #[allow(unused_imports)] #visibility use ::onstream::__private::invalid_kernel as #name;)
-        }
+        Err(error) => expand_refused(error, &item),
     }
+}
+
+/// The error, and a stub for the kernel's name, so that one mistake gives one message.
+///
+/// No function could take every call. An import that fails does, and since 1.95 rustc does not
+/// report one from a module that holds a `compile_error!`.
+fn expand_refused(error: syn::Error, item: &ItemFn) -> TokenStream {
+    let (error, name, visibility) = (error.into_compile_error(), &item.sig.ident, &item.vis);
+    // An `impl` block cannot hold a module.
+    if item.sig.receiver().is_some() {
+        return error;
+    }
+    let module = format_ident!("__{name}_refused");
+    quote!(mod #module { #error } #visibility use #module::#name;)
 }
 
 fn expand_valid(kernel: &Kernel, item: &ItemFn) -> TokenStream {
