@@ -13,7 +13,7 @@ use crate::crates::Crates;
 use crate::package::Package;
 use crate::scan::Unit;
 use crate::toolchain::{self, Toolchain};
-use crate::{cfg, digest, ptx};
+use crate::{cfg, diagnosis, digest, ptx};
 
 const FLAGS: &[&str] = &[
     // Needs no linker; and without `link`, `core` would not be merged in.
@@ -133,19 +133,10 @@ impl Job<'_> {
         rustc.args(
             self.entries.iter().map(|(number, ..)| format!("--cfg=onstream_entry=\"{number}\"")),
         );
-        let explain = |error: anyhow::Error| match error
-            .to_string()
-            .contains("unsupported library call")
-        {
-            true => error.context(
-                "LLVM cannot convert a float to a 128-bit integer for a GPU; go through 64 bits",
-            ),
-            false => error,
-        };
-        toolchain::run(&mut rustc).map_err(explain).context(
-            "device code does not compile. It can use `core`, `onstream::simt`, and the modules and \
-             crates named in [package.metadata.onstream]",
-        )?;
+        toolchain::run(&mut rustc).map_err(|complaints| {
+            let heading = diagnosis::heading(&complaints.to_string());
+            complaints.context(heading)
+        })?;
 
         let assembly = fs::read_to_string(scratch.join("device.s"))?;
         let program = ptx::Program::parse(&assembly);
@@ -171,19 +162,24 @@ fn write_products(
     failure: Option<&anyhow::Error>,
     folder: &Path,
 ) -> Result<()> {
-    let mut message = failure
+    let message = failure
         .map(|error| error.chain().map(ToString::to_string).collect::<Vec<_>>().join(":\n\n"));
     let mut seen = BTreeSet::new();
-    for kernel in &unit.kernels {
+    for (index, kernel) in unit.kernels.iter().enumerate() {
         let stem =
             folder.join(products::stem(&unit.crate_name, &kernel.file, kernel.line, &kernel.name)?);
-        if let Some(message) = &mut message {
-            // Only the first kernel shows it.
-            fs::write(stem.with_extension("error"), std::mem::take(message))?;
+        if let Some(message) = &message {
+            let (extension, message) = match index {
+                0 if diagnosis::host_will_repeat(message) => (products::FALLBACK_ERROR, &**message),
+                0 => (products::ERROR, &**message),
+                // A `cfg` that the scan cannot see may hide the first kernel from the host.
+                _ => (products::FALLBACK_ERROR, "other device code of this crate does not compile"),
+            };
+            fs::write(stem.with_extension(extension), message)?;
         } else if !seen.insert(stem.clone()) {
-            fs::remove_file(stem.with_extension("rs")).ok();
+            fs::remove_file(stem.with_extension(products::MODULES)).ok();
             fs::write(
-                stem.with_extension("error"),
+                stem.with_extension(products::ERROR),
                 "this file is two modules of one crate; declare it once",
             )?;
         } else {
@@ -197,7 +193,7 @@ fn write_products(
                     row.context("a compiled kernel is missing; run `cargo clean`")?
                 )?;
             }
-            fs::write(stem.with_extension("rs"), format!("[{rows}]"))?;
+            fs::write(stem.with_extension(products::MODULES), format!("[{rows}]"))?;
         }
     }
     Ok(())

@@ -20,6 +20,7 @@
 mod cfg;
 mod compile;
 mod crates;
+mod diagnosis;
 mod entry;
 mod package;
 mod ptx;

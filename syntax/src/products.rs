@@ -9,10 +9,16 @@ pub const FOLDER_VARIABLE: &str = "ONSTREAM_PRODUCTS";
 /// Says that the build is only for documentation or type checks, and kernels have no PTX.
 pub const SKIPPED: &str = "skipped";
 
+/// The extension of an array of `(entry name, packed PTX, argument bytes)`, one for each instance.
+pub const MODULES: &str = "rs";
+
+/// The extension of a message that says why a kernel has no PTX.
+pub const ERROR: &str = "error";
+
+/// As [`ERROR`], for a message that is shown only if nothing else stops the host's build.
+pub const FALLBACK_ERROR: &str = "fallback";
+
 /// The file, without its extension, for the kernel whose name is on `line` of `source`.
-///
-/// As `.rs` it is an array of `(entry name, packed PTX, argument bytes)`, one for each instance; as
-/// `.error` it says why the device build failed.
 pub fn stem(crate_name: &str, source: &Path, line: usize, kernel: &str) -> std::io::Result<String> {
     let mut hasher = DefaultHasher::new();
     (crate_name, source.canonicalize()?, line, kernel).hash(&mut hasher);
