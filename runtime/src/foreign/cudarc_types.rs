@@ -10,12 +10,19 @@ use super::{Adopted, Foreign, OnPanic};
 use crate::{Device, DeviceSlice, Error, ErrorKind, Plain, Result, View, ViewMut};
 
 /// The scope in which a cudarc stream is current, and cudarc's slices can be borrowed.
+///
+/// A borrow is ordered as cudarc's own operations on the stream are, and no further. cudarc orders
+/// a slice's uses across the streams of one `CudaContext`, and only while that
+/// [manages them](cudarc::driver::CudaContext::is_managing_stream_synchronization), which takes a
+/// live stream from `new_stream`. Without one, the per-thread default streams of two threads race:
+/// synchronize the stream before another thread uses or drops the slice.
 pub struct CudarcScope<'a> {
     adopted: &'a Adopted,
     stream: &'a CudaStream,
 }
 
-/// A cudarc slice as a [`DeviceSlice`]. When it is dropped, cudarc learns of the work done on it.
+/// A cudarc slice as a [`DeviceSlice`]. When it is dropped, cudarc records the work done on it, if
+/// it is [ordering streams](CudarcScope). Do not leak it, or the slice may be freed under that work.
 pub struct Borrowed<'a, V> {
     view: V,
     _record: SyncOnDrop<'a>,
@@ -76,8 +83,10 @@ impl CudarcScope<'_> {
     ) -> Result<Borrowed<'a, View<'a, T>>> {
         self.check_device(slice.stream())?;
         let (address, record) = slice.device_ptr(self.stream);
-        // SAFETY: cudarc has ordered this stream after the slice's writers, and `record` orders its
-        // later uses and its release after this stream.
+        // SAFETY: memory of this device, which the borrow keeps allocated. For its order we rely on
+        // `device_ptr` and `record`, as cudarc's safe copies do: they put this stream after the
+        // slice's writers and before its later uses and release, if cudarc is managing streams. If
+        // not, they do nothing, and per-thread streams can race here as they can in those copies.
         let view = unsafe { self.adopted.borrow(address as _, slice.len()) }?;
         Ok(Borrowed { view, _record: record })
     }
