@@ -39,7 +39,7 @@ pub use error::{Error, ErrorKind, Fault, Result};
 pub use event::{Completion, Event, Gate};
 pub use foreign::{Adopted, Foreign, Lent, Loan, OnPanic};
 #[cfg(feature = "cudarc")]
-pub use foreign::{Borrowed, CudarcMemory, CudarcScope};
+pub use foreign::{CudarcMemory, CudarcScope};
 pub use graph::{Graph, GraphPool};
 pub use launch::{Argument, Extent, Grid, HostForm, Kernel, KernelInfo, LineOperands};
 pub use memory::{
@@ -53,7 +53,7 @@ pub use stream::{Priority, Stream};
 /// For generated code.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::launch::{Launch, Module, implicit, invalid_kernel, unpack_ptx, value};
+    pub use crate::launch::{Launch, Module, implicit, unpack_ptx, value};
 }
 
 /// Locks a mutex whose data stays consistent if a holder panics.

@@ -166,17 +166,17 @@ fn candidates(shape: Shape, sizes: Sizes, device: &Properties) -> Vec<Plan> {
             for block in [128, 256, 512] {
                 let along = block / across;
                 let round_bytes = block * form.loads * lanes * sizes.read();
-                for parts in
-                    (1..=16_usize).filter(|&parts| {
-                        // Other sizes of cluster are for filling the chip with a few.
-                        let fills = parts > 2 && parts % 2 == 0 && tiles * parts <= device.multiprocessors && tiles > 3;
-                        (parts.is_power_of_two() || fills) && parts * along < 2 * needed
-                    })
-                {
+                for parts in (1..=16_usize).filter(|&parts| {
+                    // Other sizes of cluster are for filling the chip with a few.
+                    let fills = parts > 2
+                        && parts % 2 == 0
+                        && tiles * parts <= device.multiprocessors
+                        && tiles > 3;
+                    (parts.is_power_of_two() || fills) && parts * along < 2 * needed
+                }) {
                     let rounds = needed.div_ceil(parts * along);
                     let all = rounds * round_bytes;
-                    let mut keeps =
-                        vec![0, all.min(100 << 10), all.min(200 << 10)];
+                    let mut keeps = vec![0, all.min(100 << 10), all.min(200 << 10)];
                     keeps.retain(|&keep| keep == 0 || rounds > 1 && keep >= round_bytes);
                     keeps.dedup();
                     if all <= 512 << 10 || parts == 16 {
@@ -201,7 +201,18 @@ fn candidates(shape: Shape, sizes: Sizes, device: &Properties) -> Vec<Plan> {
     plans.dedup();
     if shape.outer * shape.len * shape.inner * sizes.read() < 40 << 20 {
         let both = shape.inner == 1;
-        plans = plans.iter().flat_map(|it| [2, 0].into_iter().take(if both && it.form.long { 2 } else { 1 }).map(|flags| { let mut it = *it; if it.form.long { it.tiling.keep |= flags }; it })).collect();
+        plans = plans
+            .iter()
+            .flat_map(|it| {
+                [2, 0].into_iter().take(if both && it.form.long { 2 } else { 1 }).map(|flags| {
+                    let mut it = *it;
+                    if it.form.long {
+                        it.tiling.keep |= flags
+                    };
+                    it
+                })
+            })
+            .collect();
     }
     plans.retain(|it| {
         it.tiling.block <= 512

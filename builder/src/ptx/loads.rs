@@ -6,7 +6,8 @@
 const READ_ONLY: &str = "ld.global.nc.";
 
 fn registers(text: &str) -> impl Iterator<Item = &str> {
-    text.split([' ', '\t', '\n', ',', ';', '[', ']', '{', '}', '+']).filter(|it| it.starts_with('%'))
+    text.split([' ', '\t', '\n', ',', ';', '[', ']', '{', '}', '+'])
+        .filter(|it| it.starts_with('%'))
 }
 
 /// Whether a store and then a branch come before the first use of what `load` loads.
@@ -23,7 +24,9 @@ pub fn hold_in_place(code: &str) -> String {
     let mut text = String::with_capacity(code.len());
     for (index, line) in lines.iter().enumerate() {
         match line.strip_prefix(READ_ONLY) {
-            Some(rest) if would_sink(rest, &lines[index + 1..]) => text.extend(["ld.global.", rest]),
+            Some(rest) if would_sink(rest, &lines[index + 1..]) => {
+                text.extend(["ld.global.", rest])
+            }
             _ => text.push_str(line),
         }
     }

@@ -9,5 +9,5 @@ mod loan;
 pub use adopt::{Adopted, Adoption, Foreign, OnPanic};
 pub use borrowed::{check_overlap, other_lender, submit_beside};
 #[cfg(feature = "cudarc")]
-pub use cudarc_types::{Borrowed, CudarcMemory, CudarcScope};
+pub use cudarc_types::{CudarcMemory, CudarcScope};
 pub use loan::{Lent, Loan, check_not_lending};

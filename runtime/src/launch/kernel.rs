@@ -144,7 +144,3 @@ pub fn unpack_ptx(packed: &[u8], arch: u32) -> Option<String> {
     let version = if target >= 90 { "8.1" } else { "8.0" };
     Some(format!("{header}.version {version}\n.target sm_{target}\n{kept}"))
 }
-
-/// What the name of a kernel that did not compile stands for.
-#[doc(hidden)]
-pub fn invalid_kernel() {}

@@ -8,7 +8,7 @@ mod lines;
 pub use argument::{Argument, HostForm, implicit, value};
 pub(crate) use grid::Dimensions;
 pub use grid::{Extent, Grid};
-pub use kernel::{Kernel, KernelInfo, Module, invalid_kernel, unpack_ptx};
+pub use kernel::{Kernel, KernelInfo, Module, unpack_ptx};
 pub use lines::LineOperands;
 use onstream_simt::__private::{Anchors, Scope, Ticket};
 use smallvec::SmallVec;

@@ -114,9 +114,11 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Chunk<I, O, H, K
                 for lane in 0..Self::LANES {
                     let (side, offset) =
                         if H::FORM.is_along() { (0, lane) } else { (line + lane, 0) };
-                    results[lane] = formula(side, self.inputs(load, line + lane), position + offset);
+                    results[lane] =
+                        formula(side, self.inputs(load, line + lane), position + offset);
                 }
-                let to = run.address::<O>(output, load).wrapping_add(line * warp::SIZE * size_of::<O>());
+                let to =
+                    run.address::<O>(output, load).wrapping_add(line * warp::SIZE * size_of::<O>());
                 let (bytes, packet) = (Self::LANES * size_of::<O>(), Self::narrow(results));
                 // SAFETY: the caller's promise.
                 unsafe { sys::store_if(run.has_at(load, line), space, to, bytes, packet) };

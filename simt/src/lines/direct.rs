@@ -51,7 +51,8 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
         let (group, part) =
             (block::rank() as u32 / self.parts(), block::rank() as u32 % self.parts());
         let tile = group as usize * layout.teams as usize + seat.team as usize;
-        let mut share = Share { seat, tile, part, start: 0, head: 0, loads: 0, lines: 1, end: None };
+        let mut share =
+            Share { seat, tile, part, start: 0, head: 0, loads: 0, lines: 1, end: None };
         if H::FORM.is_along() {
             let len = if tile < shape.outer { shape.len } else { 0 };
             (share.start, share.loads) = (tile * shape.len, len / Self::LANES);
@@ -66,7 +67,8 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
             // SAFETY: `Layout::new` refuses an empty shape.
             unsafe { core::hint::assert_unchecked(layout.tiles_per_slab != 0) };
             let (slab, within) = (tile / layout.tiles_per_slab, tile % layout.tiles_per_slab);
-            let line = within * seat.across as usize * Self::SIDE_BY_SIDE + seat.column as usize * Self::LANES;
+            let line = within * seat.across as usize * Self::SIDE_BY_SIDE
+                + seat.column as usize * Self::LANES;
             share.lines = shape.inner.wrapping_sub(line).min(u32::MAX as usize) as u32;
             share.start = slab * shape.len * shape.inner + line;
             share.loads = if slab < shape.outer && line < shape.inner { shape.len } else { 0 };

@@ -222,7 +222,9 @@ impl Layout {
                 require(shape.inner.is_multiple_of(lanes), "lines are not whole vectors")
             }
             Access::Single => Ok(()),
-            Access::Apart => require(across == 32 && !form.long, "short lines are held a warp apart"),
+            Access::Apart => {
+                require(across == 32 && !form.long, "short lines are held a warp apart")
+            }
             Access::Staged => {
                 require(across == 1 && along <= 32 && !form.long, "a staged line is short")
             }

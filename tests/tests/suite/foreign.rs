@@ -21,7 +21,10 @@ fn context() -> Arc<CudaContext> {
     context
 }
 
-fn adopt<R>(stream: &CudaStream, work: impl FnOnce(&CudarcScope<'_>) -> Result<R>) -> Result<R> {
+fn adopt<'e, R>(
+    stream: &'e CudaStream,
+    work: impl FnOnce(&CudarcScope<'e>) -> Result<R>,
+) -> Result<R> {
     CudarcScope::adopt(stream, OnPanic::Trap, work)
 }
 

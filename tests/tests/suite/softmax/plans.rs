@@ -58,7 +58,9 @@ fn random_tilings_of_every_hold() -> Result<()> {
                 let offsets = match form.access {
                     Access::Along | Access::Across => [0; 4],
                     Access::Ragged => [random.usize(..8); 4],
-                    Access::Single | Access::Apart | Access::Staged => [(); 4].map(|()| random.usize(..8)),
+                    Access::Single | Access::Apart | Access::Staged => {
+                        [(); 4].map(|()| random.usize(..8))
+                    }
                 };
                 let case = Case {
                     shape: [shape.outer, shape.len, inner],
