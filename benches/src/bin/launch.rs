@@ -82,37 +82,40 @@ fn bare(
     }
 }
 
-/// Our kernel through the bare call, which shows how much of a launch is the driver's.
+/// Our kernel through the bare call that we make, which shows how much of a launch is the driver's.
 fn bare_with_our_ptx(
-    peer: &Arc<CudaStream>,
+    (peer, arch): (&Arc<CudaStream>, u32),
     [a, b, c]: [usize; 3],
 ) -> Result<impl FnMut() -> Result<()> + use<>> {
-    let ptx = <gpu::add as onstream::Kernel>::info().ptx(90)?;
+    let ptx = <gpu::add as onstream::Kernel>::info().ptx(arch)?;
     let entry =
         ptx.split(".entry ").nth(1).and_then(|rest| rest.split('(').next()).unwrap_or_default();
     let (function, peer) =
         (peer.context().load_module(ptx.as_str().into())?.load_function(entry)?, peer.clone());
     let anchor = onstream::simt::__private::Anchors::ADDRESS;
     let mut values = [[anchor, 0], [anchor, 0], [a, 32], [b, 32], [c, 32], [0, 0]];
+    // SAFETY: all zeros is a valid attribute.
+    let mut early: sys::CUlaunchAttribute = unsafe { std::mem::zeroed() };
+    early.id = sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+    early.value.programmaticStreamSerializationAllowed = 1;
     Ok(move || {
         let mut arguments = values.each_mut().map(|value| value.as_mut_ptr().cast());
-        let (function, stream, none) =
-            (function.cu_function(), peer.cu_stream(), std::ptr::null_mut());
+        let configuration = sys::CUlaunchConfig {
+            gridDimX: 1,
+            gridDimY: 1,
+            gridDimZ: 1,
+            blockDimX: 32,
+            blockDimY: 1,
+            blockDimZ: 1,
+            sharedMemBytes: 0,
+            hStream: peer.cu_stream(),
+            attrs: &raw mut early,
+            numAttrs: u32::from(arch >= 90),
+        };
+        let (function, none) = (function.cu_function(), std::ptr::null_mut());
         // SAFETY: the entry's anchors, three slices, and a ticket that only a panic would use.
         let launched = unsafe {
-            sys::cuLaunchKernel(
-                function,
-                1,
-                1,
-                1,
-                32,
-                1,
-                1,
-                0,
-                stream,
-                arguments.as_mut_ptr(),
-                none,
-            )
+            sys::cuLaunchKernelEx(&configuration, function, arguments.as_mut_ptr(), none)
         };
         Ok(launched.result()?)
     })
@@ -144,7 +147,8 @@ fn launches(stream: &Stream, peer: &Arc<CudaStream>, function: &CudaFunction) ->
     };
     // SAFETY: the memory is never read.
     let mut cudarc_allocating = || Ok(unsafe { peer.alloc::<f32>(1024) }.map(drop)?);
-    let mut own_kernel = bare_with_our_ptx(peer, [&a, &b, &c].map(|it| it.address()))?;
+    let arch = stream.device().properties().arch;
+    let mut own_kernel = bare_with_our_ptx((peer, arch), [&a, &b, &c].map(|it| it.address()))?;
     let [bare, ours, adopted, .., same] = race([
         (
             "cuLaunchKernel, three buffers",
@@ -160,15 +164,15 @@ fn launches(stream: &Stream, peer: &Arc<CudaStream>, function: &CudaFunction) ->
             Ok(black_box(Buffer::<f32>::for_overwrite(1024)).map(drop)?)
         }),
         ("cudarc allocate and drop", &mut cudarc_allocating),
-        ("cuLaunchKernel of onstream's own kernel", &mut own_kernel),
+        ("cuLaunchKernelEx as onstream calls it", &mut own_kernel),
     ])?;
     println!(
-        "over the bare call: launch {:+.0} ns, adopted {:+.0} ns",
+        "over cuLaunchKernel: launch {:+.0} ns, adopted {:+.0} ns",
         ours - bare,
         adopted - bare
     );
     println!(
-        "over the bare call of the same kernel: {:+.0} ns and {:+.0} ns",
+        "over the same call of the same kernel: {:+.0} ns and {:+.0} ns",
         ours - same,
         adopted - same
     );

@@ -65,7 +65,10 @@ impl<T: Precision<T>> Data<T> {
         let (sets, calls) =
             (ROTATION / pitch, (120_000_000 / (elements * sizes.read())).clamp(2, 100));
         let rule = Plan::choose(shape, sizes, Alignment::Aligned, device);
-        for (index, plan) in [rule].into_iter().chain(candidates(shape, sizes, device)).enumerate()
+        let mut late = rule;
+        late.tiling.keep |= 2;
+        for (index, plan) in
+            [rule, late].into_iter().chain(candidates(shape, sizes, device)).enumerate()
         {
             let time = device_time(calls, 3, |call| {
                 let range = call % sets * pitch..call % sets * pitch + elements;
@@ -199,21 +202,6 @@ fn candidates(shape: Shape, sizes: Sizes, device: &Properties) -> Vec<Plan> {
         }
     }
     plans.dedup();
-    if shape.outer * shape.len * shape.inner * sizes.read() < 40 << 20 {
-        let both = shape.inner == 1;
-        plans = plans
-            .iter()
-            .flat_map(|it| {
-                [2, 0].into_iter().take(if both && it.form.long { 2 } else { 1 }).map(|flags| {
-                    let mut it = *it;
-                    if it.form.long {
-                        it.tiling.keep |= flags
-                    };
-                    it
-                })
-            })
-            .collect();
-    }
     plans.retain(|it| {
         it.tiling.block <= 512
             && Layout::new(shape, sizes, it.form, it.tiling, it.passes()[0]).is_ok()

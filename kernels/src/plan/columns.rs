@@ -2,7 +2,7 @@
 
 use onstream::simt::lines::{Access, Form, Shape};
 
-use super::problem::{KIB, MAX_BLOCK, MAX_STAGED, Problem, along_for, long, short};
+use super::problem::{KIB, MAX_BLOCK, MAX_STAGED, Problem, Wish, along_for, long, short};
 use super::{Alignment, Plan};
 
 pub fn choose(problem: &Problem<'_>) -> Plan {
@@ -10,87 +10,118 @@ pub fn choose(problem: &Problem<'_>) -> Plan {
     let vectors = problem.alignment == Alignment::Aligned
         && inner.is_multiple_of(short(Access::Across, 1).lanes(sizes));
     // Direct loads would use little of each cache line.
-    let narrow = inner * sizes.written() < if vectors { 64 } else { 256 };
+    let narrow = inner * sizes.written() < if vectors { 32 } else { 256 };
     let slab_fits = len <= MAX_STAGED && len * inner * (sizes.read() + sizes.written()) <= 24 * KIB;
     if narrow && slab_fits && !problem.is_small() {
         return problem.staged();
     }
+    if !vectors && let Some(plan) = apart(problem) {
+        return plan;
+    }
     direct(problem, if vectors { Access::Across } else { Access::Single })
 }
 
-/// The columns of a team whose loads cover `bytes` side by side, as far as there are lines.
-fn across_for(problem: &Problem<'_>, form: Form, bytes: usize) -> usize {
-    let lanes = form.lanes(problem.sizes);
-    let wanted = bytes / (lanes * problem.sizes.written());
-    wanted.min((problem.shape.inner / lanes).next_power_of_two()).clamp(1, 32)
+/// Short lines, of which a thread needs several to have enough loads in flight.
+fn apart(problem: &Problem<'_>) -> Option<Plan> {
+    let Shape { len, inner, .. } = problem.shape;
+    let loads = match len {
+        ..=2 => 2,
+        3..=4 | 9..=32 => 4,
+        5..=8 | 33..=64 => 8,
+        _ => return None,
+    };
+    let form = short(Access::Apart, loads);
+    (is_filled(inner, 32 * form.side_by_side(problem.sizes), 60) && !problem.is_small())
+        .then(|| problem.in_registers(form, 32, len.div_ceil(loads)))
+}
+
+/// Whether `count` things make up `percent` of the whole tiles of `width` that hold them.
+fn is_filled(count: usize, width: usize, percent: usize) -> bool {
+    100 * count >= percent * count.next_multiple_of(width)
+}
+
+/// The columns of a team: `most`, or fewer as far down as `least` if too many would have no line.
+fn across_for(
+    problem: &Problem<'_>,
+    form: Form,
+    (least, most): (usize, usize),
+    percent: usize,
+) -> usize {
+    let columns = problem.shape.inner / form.lanes(problem.sizes);
+    let mut across = most.min(columns.next_power_of_two());
+    while across > least && !is_filled(columns, across, percent) {
+        across /= 2;
+    }
+    across
 }
 
 /// Threads load from device memory, as vectors across lines or as single elements.
 pub fn direct(problem: &Problem<'_>, access: Access) -> Plan {
     let len = problem.shape.len;
-    let (few, many) = if access == Access::Across {
-        (4, if problem.is_heavy() { 4 } else { 8 })
-    } else {
-        (4, 16)
+    let many = match access {
+        Access::Across if problem.is_heavy() => 4,
+        Access::Across => 8,
+        _ => 16,
     };
-    let is_light = len <= 2 * few
-        || problem.is_small()
-            && len <= few * MAX_BLOCK / across_for(problem, short(access, few), 32);
-    let form = short(access, if is_light { few } else { many });
-    let needed = len.div_ceil(form.loads);
-    let [narrow, usual, wide] = [32, 64, 256].map(|bytes| across_for(problem, form, bytes));
-
-    // A warp's shuffles cost much less than a block's exchange.
-    let along = needed.next_power_of_two();
-    if along * if problem.is_dense() || problem.is_small() { narrow } else { usual } <= 32 {
-        return problem.in_registers(form, wide.min(32 / along), along);
-    }
-    let exchange_is_cheap = !problem.is_dense() || access == Access::Single || problem.is_small();
-    let choices = if problem.is_small() {
-        [(usual, 128), (narrow, MAX_BLOCK), (narrow.div_ceil(4), MAX_BLOCK)]
-    } else {
+    let load_bytes = short(access, 4).lanes(problem.sizes) * problem.sizes.written();
+    // The columns whose loads cover a sector of memory.
+    let sector = 32 / load_bytes;
+    let in_registers = |loads: usize, most: usize, threads: usize| {
+        let form = short(access, loads);
+        let across = across_for(problem, form, (sector.max(4), most.clamp(1, 32)), 70);
+        let along = along_for(len.div_ceil(loads), across);
+        (across * along <= threads).then(|| problem.in_registers(form, across, along))
+    };
+    let plan = if problem.is_small() {
+        // As many threads as can be, and a warp's shuffles rather than a block's exchange.
         [
-            (wide, 256),
-            (wide.min(2 * usual), 320),
-            (usual, if problem.is_heavy() { 128 } else { MAX_BLOCK }),
+            (4, 32, 32),
+            (4, 2 * sector, 32),
+            (4, sector, 32),
+            (4, 2 * sector, 128),
+            (4, sector, MAX_BLOCK),
+            (many, sector, MAX_BLOCK),
+            (many, sector / 4, MAX_BLOCK),
         ]
-    };
-    let fitting = choices
         .into_iter()
-        .find(|&(across, threads)| across * along_for(needed, across) <= threads);
-    match fitting.filter(|_| exchange_is_cheap) {
-        Some((across, _)) => problem.in_registers(form, across, along_for(needed, across)),
-        None => in_rounds(problem, long(access, if access == Access::Across { 4 } else { 8 })),
-    }
+        .find_map(|(loads, most, threads)| in_registers(loads, most, threads))
+    } else {
+        let loads = if len <= 4 || len <= 8 && access == Access::Single { 4 } else { many };
+        let largest = if access == Access::Single { MAX_BLOCK } else { 384 };
+        [(32, 256), (8 * sector, 256), (4 * sector, 384), (2 * sector, largest)]
+            .into_iter()
+            .find_map(|(most, threads)| in_registers(loads, most, threads))
+    };
+    plan.unwrap_or_else(|| in_rounds(problem, access))
 }
 
-fn in_rounds(problem: &Problem<'_>, form: Form) -> Plan {
-    let [usual, line, wide] = [64, 128, 512].map(|bytes| across_for(problem, form, bytes));
-    let (bytes, third) = (|across| problem.tiles(form, across).1, problem.keep_for(3));
-    let split = || problem.split(form, wide).or_else(|| problem.split(form, line));
-    if let Some(plan) = problem
-        .wants_split(form, usual)
-        .then(split)
-        .flatten()
-        .or_else(|| problem.spread(form, usual))
+fn in_rounds(problem: &Problem<'_>, access: Access) -> Plan {
+    let vectors = access == Access::Across;
+    let form = long(access, if vectors { 4 } else { 8 });
+    let bytes = |across| problem.tiles(form, across).1;
+    // Single 16-bit elements cannot be copied to shared memory without waiting for them.
+    let keeps = vectors || problem.sizes.written() > 2;
+    let cluster = problem.device.max_cluster;
+    let across = match vectors {
+        true if bytes(8) <= cluster * 80 * KIB => across_for(problem, form, (4, 8), 90),
+        true => across_for(problem, form, (4, 4), 0),
+        false => across_for(problem, form, (8, 32), 60),
+    };
+    let tiles = problem.tiles(form, across);
+    if problem.wants_split(tiles, 32 * KIB, if keeps { 100 } else { 256 } * KIB)
+        && let Some(plan) = problem.split(form, across_for(problem, form, (across, 32), 90))
     {
         return plan;
     }
-    // A tile that a cluster can keep is read once. Each of its lines costs an exchange, so wide
-    // tiles get small clusters.
-    let block = if problem.is_heavy() { 128 } else { 256 };
-    let narrow_parts = if problem.is_dense() { 4 } else { 8 };
-    let choices =
-        [(line, 2, third), (usual, narrow_parts, third), (usual, narrow_parts, 2 * third)];
-    for (across, most, room) in choices.into_iter().take(if problem.is_heavy() { 3 } else { 2 }) {
-        let parts = problem.parts_of(bytes(across), third, most);
-        if bytes(across) <= parts * room {
-            return problem.clustered(form, across, parts, block);
-        }
-    }
-    split().unwrap_or_else(|| {
-        let mut twice = problem.clustered(form, line, problem.parts_of(bytes(line), third, 2), 256);
-        twice.tiling.keep = 0;
-        twice
-    })
+    let blocks = 3 * problem.device.multiprocessors / 2;
+    let share = if keeps { 44 } else { 256 } * KIB;
+    let parts = problem.parts(tiles, Wish { share, least: 8 * KIB, blocks });
+    let block = match (tiles.1 / parts).div_ceil(KIB) {
+        ..=16 if vectors => 128,
+        101.. if keeps => MAX_BLOCK,
+        _ => 256,
+    };
+    let mut plan = problem.clustered(form, across, parts, block);
+    plan.tiling.keep *= usize::from(keeps);
+    plan
 }

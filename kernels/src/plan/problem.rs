@@ -46,15 +46,6 @@ pub fn along_for(needed: usize, across: usize) -> usize {
     if across * in_warp <= 32 { in_warp } else { (across * needed).next_multiple_of(32) / across }
 }
 
-/// The block for a share of `bytes`, when it is soon done.
-fn block_for(bytes: usize) -> usize {
-    match bytes.div_ceil(KIB) {
-        ..=8 => 128,
-        9..=32 => 256,
-        _ => MAX_BLOCK,
-    }
-}
-
 impl Problem<'_> {
     #[inline]
     pub fn elements(&self) -> usize {
@@ -84,7 +75,7 @@ impl Problem<'_> {
     pub fn in_registers(&self, form: Form, across: usize, along: usize) -> Plan {
         let block = match across * along {
             team @ 33.. => team,
-            _ if self.is_small() => 128,
+            _ if self.is_small() || form.access == Access::Apart => 128,
             _ => 256,
         };
         Plan { form, tiling: Tiling { block, across, along, parts: 1, keep: 0 }, split: false }
@@ -112,11 +103,6 @@ impl Problem<'_> {
         Plan { form: short(Access::Staged, loads), tiling, split: false }
     }
 
-    /// What a block keeps if `blocks` are to fit on a multiprocessor, which overlaps their phases.
-    pub fn keep_for(&self, blocks: usize) -> usize {
-        (self.device.shared_per_block / blocks).saturating_sub(3 * KIB)
-    }
-
     /// How many tiles there are, and the bytes of input in one.
     pub fn tiles(&self, form: Form, across: usize) -> (usize, usize) {
         let lines = across * form.side_by_side(self.sizes);
@@ -126,12 +112,41 @@ impl Problem<'_> {
         )
     }
 
+    /// The largest cluster that pays for `tiles`. One of more than 8 blocks takes most of a group
+    /// of multiprocessors, and not every group is that large.
+    pub fn widest_cluster(&self, tiles: usize) -> usize {
+        let Properties { max_cluster, multiprocessors, .. } = *self.device;
+        if tiles == multiprocessors / max_cluster { max_cluster.min(8) } else { max_cluster }
+    }
+
+    /// The blocks that share a tile: enough for each to have about `share` bytes, and then more,
+    /// with at least `least` bytes, while the launch has no more than `blocks`.
+    pub fn parts(&self, (tiles, bytes): (usize, usize), wish: Wish) -> usize {
+        let widest = self.widest_cluster(tiles);
+        let mut parts = bytes.div_ceil(wish.share).next_power_of_two().min(widest);
+        while 2 * parts <= widest && 2 * parts * tiles <= wish.blocks && bytes / parts > wish.least
+        {
+            parts *= 2;
+        }
+        parts
+    }
+
+    /// A block, or a cluster of `parts`, for each tile, which keeps what it can in shared memory.
+    pub fn clustered(&self, form: Form, across: usize, parts: usize, block: usize) -> Plan {
+        let (tiles, tile_bytes) = self.tiles(form, across);
+        let (share, alone) = (tile_bytes / parts, tiles * parts <= self.device.multiprocessors);
+        // Two blocks on a multiprocessor overlap their phases.
+        let keeps_most = share <= self.room_for(1) * if self.is_heavy() { 3 } else { 2 } / 2;
+        let room = self.room_for(if alone || keeps_most { 1 } else { 2 });
+        self.keeping(room, form, Tiling { block, across, along: block / across, parts, keep: 0 })
+    }
+
     /// Two launches that spread each tile over many blocks, if there are few enough tiles.
     pub fn split(&self, form: Form, across: usize) -> Option<Plan> {
         let (tiles, tile_bytes) = self.tiles(form, across);
         let parts =
             (SPLIT_BLOCKS * self.device.multiprocessors / tiles).min(tile_bytes / (4 * KIB));
-        let block = block_for(tile_bytes / parts.max(1));
+        let block = if tile_bytes <= parts * 12 * KIB && across == 1 { 128 } else { 256 };
         let tiling = Tiling { block, across, along: block / across, parts, keep: 0 };
         (parts > 1 && self.shape.len >= SHORTEST_SPLIT).then_some(Plan {
             form,
@@ -140,58 +155,36 @@ impl Problem<'_> {
         })
     }
 
-    /// A block, or a cluster of `parts`, for each tile, which keeps what it can in shared memory.
-    pub fn clustered(&self, form: Form, across: usize, parts: usize, block: usize) -> Plan {
-        let (tiles, tile_bytes) = self.tiles(form, across);
-        let (block_bytes, alone) =
-            (tile_bytes / parts, tiles * parts <= self.device.multiprocessors);
-        let keeps_most = block_bytes <= self.keep_for(1) * if self.is_heavy() { 3 } else { 2 } / 2;
-        let keep = self.keep_for(if alone || keeps_most { 1 } else { 2 });
+    /// Whether clusters would leave most of the chip idle while each block reads over `idle_share`
+    /// bytes, or would have more than `share` bytes for each.
+    pub fn wants_split(
+        &self,
+        (tiles, bytes): (usize, usize),
+        idle_share: usize,
+        share: usize,
+    ) -> bool {
+        let widest = self.widest_cluster(tiles);
+        let is_idle = 2 * tiles * widest <= self.device.multiprocessors;
+        bytes > widest * if is_idle { idle_share } else { share }
+    }
+
+    /// The shared memory that a block may take if `blocks` are to fit on a multiprocessor.
+    fn room_for(&self, blocks: usize) -> usize {
+        (self.device.shared_per_block / blocks).saturating_sub(3 * KIB)
+    }
+
+    fn keeping(&self, room: usize, form: Form, tiling: Tiling) -> Plan {
         // The summaries that a team exchanges take shared memory too.
+        let Tiling { block, across, parts, .. } = tiling;
         let exchange = (block / 32 + parts + 2) * across * form.side_by_side(self.sizes) * 16;
-        let tiling = Tiling {
-            block,
-            across,
-            along: block / across,
-            parts,
-            keep: keep.saturating_sub(exchange) & !7,
-        };
-        Plan { form, tiling, split: false }
+        let keep = room.saturating_sub(exchange) & !7;
+        Plan { form, tiling: Tiling { keep, ..tiling }, split: false }
     }
+}
 
-    /// The cluster whose blocks each have about `bytes` of a tile, up to `most` blocks.
-    pub fn parts_of(&self, tile_bytes: usize, bytes: usize, most: usize) -> usize {
-        tile_bytes.div_ceil(bytes).next_power_of_two().min(most).min(self.device.max_cluster)
-    }
-
-    /// For so few tiles that all their blocks run at once: as many as pay for their exchange.
-    /// Clusters of more than 8 do not tile the chip.
-    pub fn spread(&self, form: Form, across: usize) -> Option<Plan> {
-        let (tiles, tile_bytes) = self.tiles(form, across);
-        let parts = if tile_bytes <= 40 * KIB && across == 1 {
-            1
-        } else {
-            self.parts_of(tile_bytes, 12 * KIB, 8)
-        };
-        let block_bytes = tile_bytes / parts;
-        let block = match block_bytes.div_ceil(KIB) {
-            ..=16 if tiles * parts > self.device.multiprocessors => 128,
-            _ if self.is_heavy() => block_for(block_bytes).min(256),
-            _ => block_for(block_bytes),
-        };
-        let fits = tiles * parts <= 4 * self.device.multiprocessors && block_bytes <= 32 * KIB
-            || tiles * parts <= self.device.multiprocessors && block_bytes <= self.keep_for(1);
-        fits.then(|| self.clustered(form, across, parts, block))
-    }
-
-    /// Whether clusters would leave most of the chip idle for long, or keep little of their tile.
-    pub fn wants_split(&self, form: Form, across: usize) -> bool {
-        let (tiles, tile_bytes) = self.tiles(form, across);
-        let cluster = self.device.max_cluster.min(8);
-        let is_idle = |share: usize| share * tiles * cluster <= self.device.multiprocessors;
-        let block_bytes = tile_bytes / cluster;
-        is_idle(4) && block_bytes >= 32 * KIB
-            || is_idle(1) && block_bytes > self.keep_for(1)
-            || block_bytes > 4 * self.keep_for(1)
-    }
+/// How finely to spread a tile; see [`Problem::parts`].
+pub struct Wish {
+    pub share: usize,
+    pub least: usize,
+    pub blocks: usize,
 }

@@ -2,7 +2,7 @@
 
 use onstream::simt::lines::Access;
 
-use super::problem::{KIB, MAX_BLOCK, MAX_STAGED, Problem, along_for, long, short};
+use super::problem::{KIB, MAX_BLOCK, MAX_STAGED, Problem, Wish, along_for, long, short};
 use super::{Alignment, Plan, columns};
 
 #[inline]
@@ -58,49 +58,35 @@ fn ragged(problem: &Problem<'_>, vectors: usize, fewest: usize) -> Plan {
     if two <= MAX_BLOCK && !prefers_four {
         return problem.in_registers(short(Access::Ragged, 2), 1, two);
     }
-    // Blocks this large overlap badly, unless they all run at once.
-    if four <= MAX_BLOCK / 2
-        || four <= MAX_BLOCK && problem.shape.outer <= 3 * problem.device.multiprocessors
-    {
+    if four <= MAX_BLOCK {
         return problem.in_registers(short(Access::Ragged, 4), 1, four);
     }
     in_rounds(problem)
 }
 
 fn in_rounds(problem: &Problem<'_>) -> Plan {
-    let light = long(Access::Ragged, 2);
-    let form = if problem.is_dense() { light } else { long(Access::Ragged, 4) };
-    let split = problem.wants_split(light, 1).then(|| problem.split(light, 1)).flatten();
-    if let Some(plan) =
-        split.or_else(|| problem.spread(if problem.is_heavy() { light } else { form }, 1))
+    let [two, four] = [2, 4].map(|loads| long(Access::Ragged, loads));
+    let tiles @ (rows, bytes) = problem.tiles(four, 1);
+    let wide = problem.sizes.written() > 2;
+    if problem.wants_split(tiles, 16 * KIB, 400 * KIB)
+        && let Some(plan) = problem.split(if wide || !problem.is_heavy() { four } else { two }, 1)
     {
         return plan;
     }
-    let (bytes, third) = (problem.tiles(form, 1).1, problem.keep_for(3));
-    let widest = problem.parts_of(bytes, 1, 16);
-    let (parts, block) = if problem.is_heavy() {
-        // Best of all is one round, which stays in registers.
-        let parts = problem.parts_of(bytes, 16 * KIB, 16);
-        let block = (bytes / parts).div_ceil(128).next_power_of_two().max(128);
-        let fewer = problem.parts_of(bytes, 256 * KIB, 16);
-        if block <= MAX_BLOCK { (parts, block) } else { (fewer, MAX_BLOCK) }
-    } else if bytes <= third {
-        (1, 256)
-    } else if bytes <= 2 * third && !problem.is_dense() {
-        (1, MAX_BLOCK)
-    } else if bytes <= widest * third {
-        (problem.parts_of(bytes, 52 * KIB, 8).max(problem.parts_of(bytes, third, 16)), 256)
-    } else {
-        (widest, MAX_BLOCK)
+    let blocks = 4 * problem.device.multiprocessors;
+    let share = if problem.is_heavy() { 56 } else { 32 } * KIB;
+    let parts = problem.parts(tiles, Wish { share, least: 8 * KIB, blocks });
+    // Of each input, in one block.
+    let vectors = problem.shape.len.div_ceil(parts * four.lanes(problem.sizes));
+    let alone = rows * parts <= problem.device.multiprocessors;
+    let block = match vectors {
+        ..=512 => 128,
+        513..=1024 if problem.is_heavy() => 256,
+        513..=1536 if rows * parts > blocks => 128,
+        _ if bytes <= parts * if alone { 32 } else { 80 } * KIB => 256,
+        _ => MAX_BLOCK,
     };
-    // Four loads of two 16-bit inputs take so many registers that only one such block would fit.
-    if problem.is_heavy() && problem.sizes.read() == 4 && block == MAX_BLOCK {
-        return problem.clustered(
-            light,
-            1,
-            parts,
-            if bytes <= parts * third { 256 } else { block },
-        );
-    }
+    // Best of all is one round, which stays in registers.
+    let form = if vectors <= 4 * block || wide && !problem.is_heavy() { four } else { two };
     problem.clustered(form, 1, parts, block)
 }

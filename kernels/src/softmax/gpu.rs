@@ -41,7 +41,7 @@ const fn min_blocks<T, H: Hold>(inputs: usize) -> usize {
     match access {
         _ if size_of::<T>() == 8 => 1,
         Access::Ragged if long && fits && !(half && loads == 4) => 2,
-        Access::Across if long && fits => 2,
+        Access::Across if fits && (long || inputs * loads == 4) => 2,
         _ => long as usize,
     }
 }

@@ -162,7 +162,12 @@ impl<'w> Softmax<'w> {
         if self.elements == 0 {
             return Ok(());
         }
-        let (shape, sizes) = (self.shape, Sizes::of::<I, O>(K));
+        let sizes = Sizes::of::<I, O>(K);
+        // Lines of one element are held best side by side.
+        let shape = match (self.shape.len, self.plan) {
+            (1, None) => Shape { outer: 1, len: 1, inner: self.elements },
+            _ => self.shape,
+        };
         let choose = || {
             Plan::choose(shape, sizes, Alignment::of(&inputs, output), output.device().properties())
         };

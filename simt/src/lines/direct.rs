@@ -175,7 +175,7 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
             if pass != Pass::Finish {
                 sys::await_previous_kernel();
             }
-            if pass == Pass::Summarise || pass == Pass::Whole && layout.flags & 2 != 0 {
+            if pass == Pass::Summarise || pass == Pass::Whole && layout.flags & 2 == 0 {
                 sys::release_next_kernel();
             }
             self.keep(share);
@@ -218,7 +218,7 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
         let own = &mut summaries[..Self::SIDE_BY_SIDE];
         if pass == Pass::Finish {
             sys::await_previous_kernel();
-            if layout.flags & 2 != 0 {
+            if layout.flags & 2 == 0 {
                 sys::release_next_kernel();
             }
             // SAFETY: the workspace has room for each part, which the first pass wrote.

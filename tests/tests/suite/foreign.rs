@@ -168,6 +168,26 @@ fn borrowed_memory_on_a_side_stream_stays_in_its_owners_order() -> Result<()> {
 
 #[test]
 #[ignore = "needs a GPU"]
+fn cudarc_learns_of_our_work_though_a_view_is_leaked() -> Result<()> {
+    let _fixture = setup_gpu()?;
+    let tracking = CudaContext::new(0).unwrap();
+    let [writer, reader] = [(); 2].map(|()| tracking.new_stream().unwrap());
+    let mut theirs = writer.clone_htod(&[1_u32; LEN]).unwrap();
+    let stalled = adopt(&writer, |scope| {
+        let (stalled, mut y) = (stall(&Stream::current()?)?, scope.write(&mut theirs)?);
+        gpu::add(Grid::covering(LEN), 1, &mut *y)?;
+        std::mem::forget(y);
+        Ok(stalled)
+    })?;
+    let copy = reader.clone_dtod(&theirs).unwrap();
+    adopt(&reader, |_| Stream::current().map(|it| assert_held_back(&it)))?;
+    stalled.open();
+    assert_eq!(reader.clone_dtoh(&copy).unwrap(), [2; LEN]);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn f2_memory_in_a_frameworks_graph_is_never_recycled() -> Result<()> {
     // Such memory is held for good, which other tests would count.
     if in_own_process(&[]).is_some() {
