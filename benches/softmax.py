@@ -1,7 +1,7 @@
 """Times softmax beside its floor and its peers, on the same data in one run.
 
 Each figure is device time for a call: the median of 9 replays of a CUDA graph that rotates over
-200 MB of random inputs, or over 256 sets of them if they are small.
+200 MB of random inputs, or for a small random shape over 256 sets of them.
 """
 
 import argparse
@@ -116,7 +116,7 @@ POOL: list[Any] = [None]
 
 
 def measure(case: Case, peers: list[str]) -> Result:
-    sets = inputs(case, 256)
+    sets = inputs(case, 256 if case.family == "random" else 1024)
     ours, times = contenders.ours(case), dict[str, float]()
     found = ours(*sets[0]).float()
     for name in peers:

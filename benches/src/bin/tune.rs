@@ -65,10 +65,7 @@ impl<T: Precision<T>> Data<T> {
         let (sets, calls) =
             (ROTATION / pitch, (120_000_000 / (elements * sizes.read())).clamp(2, 100));
         let rule = Plan::choose(shape, sizes, Alignment::Aligned, device);
-        let mut late = rule;
-        late.tiling.keep |= 2;
-        for (index, plan) in
-            [rule, late].into_iter().chain(candidates(shape, sizes, device)).enumerate()
+        for (index, plan) in [rule].into_iter().chain(candidates(shape, sizes, device)).enumerate()
         {
             let time = device_time(calls, 3, |call| {
                 let range = call % sets * pitch..call % sets * pitch + elements;
@@ -194,7 +191,7 @@ fn candidates(shape: Shape, sizes: Sizes, device: &Properties) -> Vec<Plan> {
                     if parts > 1 {
                         add(block, across, along, parts, 0, true);
                         if needed > parts * along {
-                            add(block, across, along, parts, (110 << 10) / waves & !7, true);
+                            add(block, across, along, parts, (110 << 10) / waves, true);
                         }
                     }
                 }

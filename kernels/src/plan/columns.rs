@@ -15,7 +15,9 @@ pub fn choose(problem: &Problem<'_>) -> Plan {
     if narrow && slab_fits && !problem.is_small() {
         return problem.staged();
     }
-    if !vectors && let Some(plan) = apart(problem) {
+    if (!vectors || len == 1)
+        && let Some(plan) = apart(problem)
+    {
         return plan;
     }
     direct(problem, if vectors { Access::Across } else { Access::Single })
@@ -25,7 +27,7 @@ pub fn choose(problem: &Problem<'_>) -> Plan {
 fn apart(problem: &Problem<'_>) -> Option<Plan> {
     let Shape { len, inner, .. } = problem.shape;
     let loads = match len {
-        ..=2 => 2,
+        1..=2 => len,
         3..=4 | 9..=32 => 4,
         5..=8 | 33..=64 => 8,
         _ => return None,
@@ -88,7 +90,7 @@ pub fn direct(problem: &Problem<'_>, access: Access) -> Plan {
     } else {
         let loads = if len <= 4 || len <= 8 && access == Access::Single { 4 } else { many };
         let largest = if access == Access::Single { MAX_BLOCK } else { 384 };
-        [(32, 256), (8 * sector, 256), (4 * sector, 384), (2 * sector, largest)]
+        [(32, 256), (8 * sector, 256), (4 * sector, 384), (2 * sector, largest), (sector, largest)]
             .into_iter()
             .find_map(|(most, threads)| in_registers(loads, most, threads))
     };
@@ -108,17 +110,27 @@ fn in_rounds(problem: &Problem<'_>, access: Access) -> Plan {
         false => across_for(problem, form, (8, 32), 60),
     };
     let tiles = problem.tiles(form, across);
-    if problem.wants_split(tiles, 32 * KIB, if keeps { 100 } else { 256 } * KIB)
-        && let Some(plan) = problem.split(form, across_for(problem, form, (across, 32), 90))
-    {
-        return plan;
+    let multiprocessors = problem.device.multiprocessors;
+    if problem.wants_split(tiles, 32 * KIB, if keeps { 100 } else { 256 } * KIB) {
+        let across = across_for(problem, form, (across, 32), 70);
+        let waves = if keeps && tiles.0 * tiles.1 > multiprocessors * 256 * KIB { 2 } else { 1 };
+        let split = |waves| problem.split(form, across, MAX_BLOCK, waves);
+        if let Some(plan) = split(waves).or_else(|| split(2)) {
+            return plan;
+        }
     }
-    let blocks = 3 * problem.device.multiprocessors / 2;
-    let share = if keeps { 44 } else { 256 } * KIB;
-    let parts = problem.parts(tiles, Wish { share, least: 8 * KIB, blocks });
+    let wish = match (vectors, keeps) {
+        (true, _) => Wish { share: 44 * KIB, least: 8 * KIB, blocks: 3 * multiprocessors / 2 },
+        (false, true) => Wish { share: 80 * KIB, least: 4 * KIB, blocks: 3 * multiprocessors },
+        _ if across <= 8 => Wish { share: 48 * KIB, least: 2 * KIB, blocks: 5 * multiprocessors },
+        _ => Wish { share: 256 * KIB, least: 2 * KIB, blocks: 2 * multiprocessors },
+    };
+    let parts = problem.parts(tiles, wish);
+    let is_crowded = !vectors && tiles.0 * parts > 2 * multiprocessors;
     let block = match (tiles.1 / parts).div_ceil(KIB) {
         ..=16 if vectors => 128,
         101.. if keeps => MAX_BLOCK,
+        ..=48 if is_crowded && across <= 8 => 128,
         _ => 256,
     };
     let mut plan = problem.clustered(form, across, parts, block);

@@ -75,7 +75,7 @@ impl Problem<'_> {
     pub fn in_registers(&self, form: Form, across: usize, along: usize) -> Plan {
         let block = match across * along {
             team @ 33.. => team,
-            _ if self.is_small() || form.access == Access::Apart => 128,
+            _ if self.is_small() || form.access == Access::Apart && form.loads > 1 => 128,
             _ => 256,
         };
         Plan { form, tiling: Tiling { block, across, along, parts: 1, keep: 0 }, split: false }
@@ -119,8 +119,7 @@ impl Problem<'_> {
         if tiles == multiprocessors / max_cluster { max_cluster.min(8) } else { max_cluster }
     }
 
-    /// The blocks that share a tile: enough for each to have about `share` bytes, and then more,
-    /// with at least `least` bytes, while the launch has no more than `blocks`.
+    /// How many blocks share a tile.
     pub fn parts(&self, (tiles, bytes): (usize, usize), wish: Wish) -> usize {
         let widest = self.widest_cluster(tiles);
         let mut parts = bytes.div_ceil(wish.share).next_power_of_two().min(widest);
@@ -135,18 +134,24 @@ impl Problem<'_> {
     pub fn clustered(&self, form: Form, across: usize, parts: usize, block: usize) -> Plan {
         let (tiles, tile_bytes) = self.tiles(form, across);
         let (share, alone) = (tile_bytes / parts, tiles * parts <= self.device.multiprocessors);
-        // Two blocks on a multiprocessor overlap their phases.
-        let keeps_most = share <= self.room_for(1) * if self.is_heavy() { 3 } else { 2 } / 2;
-        let room = self.room_for(if alone || keeps_most { 1 } else { 2 });
-        self.keeping(room, form, Tiling { block, across, along: block / across, parts, keep: 0 })
+        // Two blocks on a multiprocessor overlap their phases, which is worth a second read of a little.
+        let [whole, half] = [1, 2].map(|blocks| self.room_for(blocks));
+        let is_hopeless = share > whole && !self.is_heavy();
+        let room = if !alone && (share <= half + half / 8 || is_hopeless) { half } else { whole };
+        // The summaries that a team exchanges take shared memory too.
+        let exchange = (block / 32 + parts + 2) * across * form.side_by_side(self.sizes) * 16;
+        let keep = room.saturating_sub(exchange);
+        let tiling = Tiling { block, across, along: block / across, parts, keep };
+        Plan { form, tiling, split: false }
     }
 
-    /// Two launches that spread each tile over many blocks, if there are few enough tiles.
-    pub fn split(&self, form: Form, across: usize) -> Option<Plan> {
+    /// Two launches that spread the tiles over as many blocks as take one round each, up to `waves`
+    /// for each multiprocessor; `None` if there are too many tiles.
+    pub fn split(&self, form: Form, across: usize, block: usize, waves: usize) -> Option<Plan> {
         let (tiles, tile_bytes) = self.tiles(form, across);
-        let parts =
-            (SPLIT_BLOCKS * self.device.multiprocessors / tiles).min(tile_bytes / (4 * KIB));
-        let block = if tile_bytes <= parts * 12 * KIB && across == 1 { 128 } else { 256 };
+        let round_bytes = block * form.loads * form.lanes(self.sizes) * self.sizes.read();
+        let most = waves.min(SPLIT_BLOCKS) * self.device.multiprocessors / tiles;
+        let parts = most.min(tile_bytes.div_ceil(round_bytes));
         let tiling = Tiling { block, across, along: block / across, parts, keep: 0 };
         (parts > 1 && self.shape.len >= SHORTEST_SPLIT).then_some(Plan {
             form,
@@ -163,28 +168,23 @@ impl Problem<'_> {
         idle_share: usize,
         share: usize,
     ) -> bool {
-        let widest = self.widest_cluster(tiles);
-        let is_idle = 2 * tiles * widest <= self.device.multiprocessors;
-        bytes > widest * if is_idle { idle_share } else { share }
+        let Properties { max_cluster, multiprocessors, .. } = *self.device;
+        let is_idle = 2 * tiles * max_cluster <= multiprocessors;
+        bytes > self.widest_cluster(tiles) * if is_idle { idle_share } else { share }
     }
 
     /// The shared memory that a block may take if `blocks` are to fit on a multiprocessor.
     fn room_for(&self, blocks: usize) -> usize {
         (self.device.shared_per_block / blocks).saturating_sub(3 * KIB)
     }
-
-    fn keeping(&self, room: usize, form: Form, tiling: Tiling) -> Plan {
-        // The summaries that a team exchanges take shared memory too.
-        let Tiling { block, across, parts, .. } = tiling;
-        let exchange = (block / 32 + parts + 2) * across * form.side_by_side(self.sizes) * 16;
-        let keep = room.saturating_sub(exchange) & !7;
-        Plan { form, tiling: Tiling { keep, ..tiling }, split: false }
-    }
 }
 
-/// How finely to spread a tile; see [`Problem::parts`].
+/// How finely to spread a tile over a cluster.
 pub struct Wish {
+    /// The most bytes for a block, if the cluster can be that large.
     pub share: usize,
+    /// A share is halved while it is larger than this, ...
     pub least: usize,
+    /// ... and the launch would have no more blocks than this.
     pub blocks: usize,
 }

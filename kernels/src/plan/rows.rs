@@ -67,26 +67,47 @@ fn ragged(problem: &Problem<'_>, vectors: usize, fewest: usize) -> Plan {
 fn in_rounds(problem: &Problem<'_>) -> Plan {
     let [two, four] = [2, 4].map(|loads| long(Access::Ragged, loads));
     let tiles @ (rows, bytes) = problem.tiles(four, 1);
-    let wide = problem.sizes.written() > 2;
-    if problem.wants_split(tiles, 16 * KIB, 400 * KIB)
-        && let Some(plan) = problem.split(if wide || !problem.is_heavy() { four } else { two }, 1)
-    {
-        return plan;
+    let (multiprocessors, heavy) = (problem.device.multiprocessors, problem.is_heavy());
+    let vectors = problem.shape.len.div_ceil(four.lanes(problem.sizes));
+    // Four loads of 16-bit elements take so many registers that few threads fit.
+    let is_wide = problem.sizes.written() > 2;
+
+    if problem.wants_split(tiles, if heavy { 40 } else { 20 } * KIB, 400 * KIB) {
+        let block = if rows * vectors <= multiprocessors * 4 * 128 { 128 } else { 256 };
+        let one_round = rows * vectors <= 2 * multiprocessors * 4 * block;
+        let form = if is_wide || !heavy || one_round { four } else { two };
+        if let Some(plan) = problem.split(form, 1, block, 2) {
+            return plan;
+        }
     }
-    let blocks = 4 * problem.device.multiprocessors;
-    let share = if problem.is_heavy() { 56 } else { 32 } * KIB;
-    let parts = problem.parts(tiles, Wish { share, least: 8 * KIB, blocks });
-    // Of each input, in one block.
-    let vectors = problem.shape.len.div_ceil(parts * four.lanes(problem.sizes));
-    let alone = rows * parts <= problem.device.multiprocessors;
+
+    let (share, blocks) =
+        if heavy { (56 * KIB, 4 * multiprocessors) } else { (32 * KIB, 5 * multiprocessors / 2) };
+    let mut parts = problem.parts(tiles, Wish { share, least: 8 * KIB, blocks });
+    // One block on nearly every multiprocessor beats two.
+    let halved = rows * parts / 2;
+    if !heavy
+        && parts > 1
+        && bytes <= parts * share
+        && (multiprocessors * 9 / 10..=multiprocessors).contains(&halved)
+    {
+        parts /= 2;
+    }
+    let (alone, vectors) = (rows * parts <= multiprocessors, vectors.div_ceil(parts));
     let block = match vectors {
         ..=512 => 128,
-        513..=1024 if problem.is_heavy() => 256,
-        513..=1536 if rows * parts > blocks => 128,
-        _ if bytes <= parts * if alone { 32 } else { 80 } * KIB => 256,
+        513..=1024 if alone || is_wide => 256,
+        513..=1792 if !alone && !is_wide => 128,
+        _ if bytes <= parts * if alone && parts > 2 { 32 } else { 80 } * KIB => 256,
         _ => MAX_BLOCK,
     };
-    // Best of all is one round, which stays in registers.
-    let form = if vectors <= 4 * block || wide && !problem.is_heavy() { four } else { two };
-    problem.clustered(form, 1, parts, block)
+    let few_idle = 10 * vectors >= 9 * vectors.next_multiple_of(4 * block);
+    let takes_four = match vectors.div_ceil(block) {
+        ..=2 => false,
+        // One round, which stays in registers.
+        3..=4 => true,
+        _ if heavy => block == 128 || is_wide && block == MAX_BLOCK,
+        _ => block == 128 || is_wide && few_idle,
+    };
+    problem.clustered(if takes_four { four } else { two }, 1, parts, block)
 }

@@ -34,23 +34,23 @@ fn exp_for<T: Real>(x: T::Wide) -> T::Wide {
 }
 
 /// Two blocks, and so 64 registers, for what fits in them. Left to itself, `ptxas` spills to get fewer.
-const fn min_blocks<T, H: Hold>(inputs: usize) -> usize {
+const fn min_blocks<X, Y, H: Hold>(inputs: usize) -> usize {
     let Form { access, loads, long } = H::FORM;
-
-    let (half, fits) = (size_of::<T>() == 2, inputs * loads <= 8);
+    let (half, fits) = (size_of::<X>() == 2, inputs * loads <= 8);
     match access {
-        _ if size_of::<T>() == 8 => 1,
+        _ if size_of::<X>() == 8 => 1,
         Access::Ragged if long && fits && !(half && loads == 4) => 2,
-        Access::Across if fits && (long || inputs * loads == 4) => 2,
+        Access::Across if long && fits => 2,
+        Access::Across | Access::Apart if (inputs, loads) == (1, 4) && !is_coarse::<Y>() => 2,
         _ => long as usize,
     }
 }
 
 #[kernel(
     max_block = 512,
-    min_blocks = min_blocks::<X, H>(1),
+    min_blocks = min_blocks::<X, Y, H>(1),
     for (X, Y) in [(f32, f32), (f64, f64), (f16, f16), (bf16, bf16), (f16, f32), (bf16, f32)],
-    for H in [Along<1>, Along<2>, Ragged<2>, Ragged<4>, Long<Ragged<2>>, Long<Ragged<4>>, Staged<2>, Staged<4>, Staged<8>, Staged<12>, Across<4>, Across<8>, Long<Across<4>>, Single<4>, Single<16>, Long<Single<8>>, Apart<2>, Apart<4>, Apart<8>],
+    for H in [Along<1>, Along<2>, Ragged<2>, Ragged<4>, Long<Ragged<2>>, Long<Ragged<4>>, Staged<2>, Staged<4>, Staged<8>, Staged<12>, Across<4>, Across<8>, Long<Across<4>>, Single<4>, Single<16>, Long<Single<8>>, Apart<1>, Apart<2>, Apart<4>, Apart<8>],
     for LOG in [false, true],
 )]
 pub fn softmax<X: Real, Y: Real<Wide = X::Wide>, H: Hold, const LOG: bool>(
@@ -72,9 +72,9 @@ pub fn softmax<X: Real, Y: Real<Wide = X::Wide>, H: Hold, const LOG: bool>(
 
 #[kernel(
     max_block = 512,
-    min_blocks = min_blocks::<X, H>(2),
+    min_blocks = min_blocks::<X, Y, H>(2),
     for (X, Y) in [(f32, f32), (f64, f64), (f16, f16), (bf16, bf16), (f16, f32), (bf16, f32)],
-    for H in [Along<1>, Along<2>, Ragged<2>, Ragged<4>, Long<Ragged<2>>, Long<Ragged<4>>, Staged<2>, Staged<4>, Staged<8>, Staged<12>, Across<4>, Across<8>, Long<Across<4>>, Single<4>, Single<16>, Long<Single<8>>, Apart<2>, Apart<4>, Apart<8>],
+    for H in [Along<1>, Along<2>, Ragged<2>, Ragged<4>, Long<Ragged<2>>, Long<Ragged<4>>, Staged<2>, Staged<4>, Staged<8>, Staged<12>, Across<4>, Across<8>, Long<Across<4>>, Single<4>, Single<16>, Long<Single<8>>, Apart<1>, Apart<2>, Apart<4>, Apart<8>],
     for LOG in [false, true],
 )]
 pub fn softmax_backward<X: Real, Y: Real<Wide = X::Wide>, H: Hold, const LOG: bool>(

@@ -171,13 +171,10 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
             if H::FORM.long { (layout.pass, layout.rounds) } else { (Pass::Whole, 1) };
         let Share { seat, start, end, .. } = share;
 
+        if pass != Pass::Finish {
+            Self::start();
+        }
         if H::FORM.long {
-            if pass != Pass::Finish {
-                sys::await_previous_kernel();
-            }
-            if pass == Pass::Summarise || pass == Pass::Whole && layout.flags & 2 == 0 {
-                sys::release_next_kernel();
-            }
             self.keep(share);
         }
         let end_inputs = self.raw.inputs.map(|input| {
@@ -217,10 +214,7 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
         }
         let own = &mut summaries[..Self::SIDE_BY_SIDE];
         if pass == Pass::Finish {
-            sys::await_previous_kernel();
-            if layout.flags & 2 == 0 {
-                sys::release_next_kernel();
-            }
+            Self::start();
             // SAFETY: the workspace has room for each part, which the first pass wrote.
             unsafe { self.workspace(share).gather(own, 0, seat.depth, layout.along) };
         }

@@ -106,7 +106,6 @@ pub struct Layout {
     pub(super) slabs: u32,
     pub(super) staged_bytes: u32,
     shared_bytes: u32,
-    pub(super) flags: u32,
 }
 
 fn require(condition: bool, otherwise: &'static str) -> Result<(), &'static str> {
@@ -176,7 +175,6 @@ impl Layout {
             kept_rounds: kept_rounds as u32,
             kept_at: kept_at as u32,
             slabs: 0,
-            flags: keep as u32 & 7,
             staged_bytes: 0,
             shared_bytes: (kept_at + kept_rounds * round_bytes) as u32,
         };

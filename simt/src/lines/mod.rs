@@ -28,7 +28,7 @@ pub use layout::{Layout, Pass, Shape, Sizes, Tiling};
 pub use summary::{Parts, Summary};
 
 use crate::parameter::{Rules, Scope};
-use crate::{Parameter, Real};
+use crate::{Parameter, Real, sys};
 
 /// `K` inputs of `I` and an output of `O`, all of one shape, as a kernel parameter.
 ///
@@ -73,6 +73,17 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
     const LANES: usize = H::FORM.lanes(Sizes::of::<I, O>(K));
     /// Lines that one thread works on at once.
     const SIDE_BY_SIDE: usize = H::FORM.side_by_side(Sizes::of::<I, O>(K));
+
+    /// Lets the stream's next kernel take its places while this one runs, which holds them only
+    /// briefly. A long hold may not have waited on entry, so that the second pass of a split can
+    /// load while the first still runs.
+    #[inline(always)]
+    fn start() {
+        if H::FORM.long {
+            sys::await_previous_kernel();
+        }
+        sys::release_next_kernel();
+    }
 
     /// How many elements a line has.
     #[inline(always)]

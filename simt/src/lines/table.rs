@@ -142,15 +142,15 @@ impl<S: Summary> Table<S> {
             return *only = merged(0);
         }
         // A warp for each side and one more barrier cost less than every warp merging them all.
-        let mut side = warp::index();
-        while side < self.sides {
+        let mut side = warp::index() as u32;
+        while side < self.sides as u32 {
             sys::keep_rolled();
-            let summary = merged(side);
+            let summary = merged(side as usize);
             if lane < self.seat.across {
                 // SAFETY: the room for merged summaries, each of which one thread writes.
-                unsafe { self.write(self.count, side, summary) };
+                unsafe { self.write(self.count, side as usize, summary) };
             }
-            side += block::warps();
+            side += block::warps() as u32;
         }
         block::sync();
         for side in 0..self.sides {

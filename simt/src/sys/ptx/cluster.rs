@@ -110,7 +110,7 @@ pub(super) fn is_last_to_leave() -> bool {
 /// See the note in `crate::cluster`.
 #[inline(always)]
 pub fn leave_cluster(cluster_use: u32) {
-    // The second pass of a split may not have waited yet, and must not end before the first.
+    // A kernel with a long hold may not have waited yet, and must not end before the previous one.
     await_previous_kernel();
     if cluster_size() == 1 {
         return;
