@@ -1,7 +1,7 @@
 """Times softmax beside its floor and its peers, on the same data in one run.
 
 Each figure is device time for a call: the median of 9 replays of a CUDA graph that rotates over
-200 MB of random inputs, or for a small random shape over 256 sets of them.
+200 MB of random inputs and their outputs, or for a small random shape over 256 sets of them.
 """
 
 import argparse
@@ -99,9 +99,10 @@ def device_time(call: Call, sets: list[tuple[Tensor, Tensor]]) -> float:
     calls = max(len(sets), 8) if affordable >= 64 else min(affordable, max(len(sets), 8))
     graph = torch.cuda.CUDAGraph()
     graph.capture_begin(pool=POOL[0])
-    for index in range(calls):
-        call(*sets[index % len(sets)])
+    # Outputs rotate too; one that every call reused would stay in the cache.
+    outputs = [call(*sets[index % len(sets)]) for index in range(calls)]
     graph.capture_end()
+    del outputs
     for event in events:
         graph.replay()
         event.record()

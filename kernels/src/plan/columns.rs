@@ -72,7 +72,8 @@ pub fn direct(problem: &Problem<'_>, access: Access) -> Plan {
         let form = short(access, loads);
         let across = across_for(problem, form, (sector.max(4), most.clamp(1, 32)), 70);
         let along = along_for(len.div_ceil(loads), across);
-        (across * along <= threads).then(|| problem.in_registers(form, across, along))
+        let is_slow = problem.prefers_cluster(problem.tiles(form, across).0, across * along);
+        (across * along <= threads && !is_slow).then(|| problem.in_registers(form, across, along))
     };
     let plan = if problem.is_small() {
         // As many threads as can be, and a warp's shuffles rather than a block's exchange.
@@ -82,8 +83,7 @@ pub fn direct(problem: &Problem<'_>, access: Access) -> Plan {
             (4, sector, 32),
             (4, 2 * sector, 128),
             (4, sector, MAX_BLOCK),
-            (many, sector, MAX_BLOCK),
-            (many, sector / 4, MAX_BLOCK),
+            (many, sector, 256),
         ]
         .into_iter()
         .find_map(|(loads, most, threads)| in_registers(loads, most, threads))
@@ -120,7 +120,11 @@ fn in_rounds(problem: &Problem<'_>, access: Access) -> Plan {
         }
     }
     let wish = match (vectors, keeps) {
-        (true, _) => Wish { share: 44 * KIB, least: 8 * KIB, blocks: 3 * multiprocessors / 2 },
+        (true, _) => Wish {
+            share: if problem.sizes.read() > 4 { 80 } else { 44 } * KIB,
+            least: 4 * KIB,
+            blocks: 3 * multiprocessors / 2,
+        },
         (false, true) => Wish { share: 80 * KIB, least: 4 * KIB, blocks: 3 * multiprocessors },
         _ if across <= 8 => Wish { share: 48 * KIB, least: 2 * KIB, blocks: 5 * multiprocessors },
         _ => Wish { share: 256 * KIB, least: 2 * KIB, blocks: 2 * multiprocessors },
@@ -129,6 +133,7 @@ fn in_rounds(problem: &Problem<'_>, access: Access) -> Plan {
     let is_crowded = !vectors && tiles.0 * parts > 2 * multiprocessors;
     let block = match (tiles.1 / parts).div_ceil(KIB) {
         ..=16 if vectors => 128,
+        ..=4 if across <= 4 => 128,
         101.. if keeps => MAX_BLOCK,
         ..=48 if is_crowded && across <= 8 => 128,
         _ => 256,

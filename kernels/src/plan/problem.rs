@@ -94,13 +94,23 @@ impl Problem<'_> {
         let slab_bytes = len * inner * (self.sizes.read() + self.sizes.written());
         let fitting = (if self.is_dense() { 24 } else { 18 }) * KIB / slab_bytes;
         let slabs = fitting
-            .min(outer.div_ceil(4 * self.device.multiprocessors).max(block / along / inner))
+            .min(
+                outer
+                    .div_ceil(16 * self.device.multiprocessors)
+                    .max(block / along / inner)
+                    .max(6 * KIB / slab_bytes),
+            )
             .max(1);
         // Whole turns of the block's teams, where that many fit.
         let turn = (block / along) >> (block / along).trailing_zeros().min(inner.trailing_zeros());
         let slabs = if slabs >= turn { slabs - slabs % turn } else { slabs };
         let tiling = Tiling { block, across: 1, along, parts: 1, keep: slabs * slab_bytes };
         Plan { form: short(Access::Staged, loads), tiling, split: false }
+    }
+
+    /// Whether so few teams, and so large, do better as clusters of small blocks.
+    pub fn prefers_cluster(&self, teams: usize, threads: usize) -> bool {
+        threads > 256 && self.device.max_cluster > 1 && 2 * teams <= self.device.multiprocessors
     }
 
     /// How many tiles there are, and the bytes of input in one.
@@ -151,6 +161,8 @@ impl Problem<'_> {
         let (tiles, tile_bytes) = self.tiles(form, across);
         let round_bytes = block * form.loads * form.lanes(self.sizes) * self.sizes.read();
         let most = waves.min(SPLIT_BLOCKS) * self.device.multiprocessors / tiles;
+        // A thread of a row's second pass then reads one summary.
+        let most = if across == 1 { most.min(block) } else { most };
         let parts = most.min(tile_bytes.div_ceil(round_bytes));
         let tiling = Tiling { block, across, along: block / across, parts, keep: 0 };
         (parts > 1 && self.shape.len >= SHORTEST_SPLIT).then_some(Plan {

@@ -58,7 +58,7 @@ fn ragged(problem: &Problem<'_>, vectors: usize, fewest: usize) -> Plan {
     if two <= MAX_BLOCK && !prefers_four {
         return problem.in_registers(short(Access::Ragged, 2), 1, two);
     }
-    if four <= MAX_BLOCK {
+    if four <= MAX_BLOCK && !problem.prefers_cluster(problem.shape.outer, four) {
         return problem.in_registers(short(Access::Ragged, 4), 1, four);
     }
     in_rounds(problem)
@@ -73,7 +73,7 @@ fn in_rounds(problem: &Problem<'_>) -> Plan {
     let is_wide = problem.sizes.written() > 2;
 
     if problem.wants_split(tiles, if heavy { 40 } else { 20 } * KIB, 400 * KIB) {
-        let block = if rows * vectors <= multiprocessors * 4 * 128 { 128 } else { 256 };
+        let block = if vectors <= (multiprocessors / rows).min(128) * 4 * 128 { 128 } else { 256 };
         let one_round = rows * vectors <= 2 * multiprocessors * 4 * block;
         let form = if is_wide || !heavy || one_round { four } else { two };
         if let Some(plan) = problem.split(form, 1, block, 2) {
@@ -106,8 +106,9 @@ fn in_rounds(problem: &Problem<'_>) -> Plan {
         ..=2 => false,
         // One round, which stays in registers.
         3..=4 => true,
-        _ if heavy => block == 128 || is_wide && block == MAX_BLOCK,
-        _ => block == 128 || is_wide && few_idle,
+        // A share that cannot be kept needs more loads in flight.
+        _ if heavy => is_wide && bytes > parts * problem.device.shared_per_block,
+        _ => is_wide && few_idle,
     };
     problem.clustered(if takes_four { four } else { two }, 1, parts, block)
 }

@@ -17,7 +17,7 @@ impl<A: Float> Summary for SumOfExps<A> {
     #[inline(always)]
     fn of(parts: &impl Parts<Self>) -> Self {
         // From the least finite number, so that a part of all -inf adds zero and not NaN.
-        let max = parts.reduce(A::MIN, |part| part.max, A::max);
+        let max = parts.max(A::MIN, |part| part.max);
         let sum = parts.reduce(A::ZERO, |part| part.sum * (part.max - max).fast_exp(), A::add);
         Self { max, sum }
     }
@@ -41,7 +41,7 @@ const fn min_blocks<X, Y, H: Hold>(inputs: usize) -> usize {
         _ if size_of::<X>() == 8 => 1,
         Access::Ragged if long && fits && !(half && loads == 4) => 2,
         Access::Across if long && fits => 2,
-        Access::Across | Access::Apart if (inputs, loads) == (1, 4) && !is_coarse::<Y>() => 2,
+        Access::Across | Access::Apart if inputs == 1 && loads == 4 && !is_coarse::<Y>() => 2,
         _ => long as usize,
     }
 }

@@ -115,6 +115,9 @@ unsafe impl<I: Real, O: Real, H: Hold, const K: usize> Argument<Lines<'static, I
             launch.awaited = launch.declared - before;
         }
         launch.reserve_shared(layout.shared_bytes());
+        // After a grid that about fills the chip, the next one's blocks would land unevenly.
+        let releases = layout.blocks().saturating_mul(layout.block())
+            <= 384 * output.device().properties().multiprocessors;
         let inputs =
             inputs.map(|input| input.map_or(output.address(), DeviceSlice::address) as *const u8);
         Ok(RawLines {
@@ -122,6 +125,7 @@ unsafe impl<I: Real, O: Real, H: Hold, const K: usize> Argument<Lines<'static, I
             output: output.address() as _,
             workspace: workspace_address as _,
             layout,
+            releases: releases.into(),
         })
     }
 }

@@ -118,12 +118,16 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
     /// Starts copying the rounds that wait in shared memory. Each thread reads only its own copies,
     /// so they need no barrier.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    fn keep(&self, share: Share) {
+    fn keep(&self, share: Share, waits: bool) {
         let layout = &self.raw.layout;
-        for round in layout.rounds - layout.kept_rounds..layout.rounds {
+        let first = layout.rounds - layout.kept_rounds;
+        for round in first..layout.rounds {
             let round = Self::turn(round);
             let run = self.run(share, round).0;
             let Some((places, kept)) = self.kept(run, round) else { continue };
+            if waits && round == first {
+                sys::await_previous_kernel();
+            }
             for load in 0..H::FORM.loads {
                 for input in 0..K {
                     let to = kept.address::<I>(places[input], load);
@@ -139,8 +143,7 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
     }
 
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    fn fetch(&self, share: Share, round: u32) -> Chunk<I, O, H, K> {
-        let run = self.run(share, round).0;
+    fn fetch(&self, run: Run, round: u32) -> Chunk<I, O, H, K> {
         match self.kept(run, round) {
             Some((inputs, kept)) => {
                 // SAFETY: `keep` copied these.
@@ -149,6 +152,21 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
             // SAFETY: the module's note.
             None => unsafe { Chunk::load(Space::Global, self.raw.inputs, run) },
         }
+    }
+
+    /// The inputs at the thread's element from the ends of a ragged row.
+    #[inline(always)]
+    fn load_end(&self, Share { start, end, .. }: Share) -> [Packet; K] {
+        self.raw.inputs.map(|input| {
+            let from = input.wrapping_add((start + end.unwrap_or(0)) * size_of::<I>());
+            match H::FORM.access {
+                // SAFETY: the module's note.
+                Access::Ragged => unsafe {
+                    sys::load_if(end.is_some(), Space::Global, from, size_of::<I>())
+                },
+                _ => Packet::ZERO,
+            }
+        })
     }
 
     /// The summaries that the parts of this thread's tile leave in the workspace.
@@ -171,32 +189,34 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
             if H::FORM.long { (layout.pass, layout.rounds) } else { (Pass::Whole, 1) };
         let Share { seat, start, end, .. } = share;
 
-        if pass != Pass::Finish {
-            Self::start();
+        // Addresses that are ready before the wait for the previous kernel cost no time, but take
+        // registers, of which two inputs leave none.
+        let (late, waits) = (H::FORM.long && K == 1, pass != Pass::Finish);
+        if waits && !late {
+            self.start();
         }
         if H::FORM.long {
-            self.keep(share);
+            self.keep(share, waits && late);
         }
-        let end_inputs = self.raw.inputs.map(|input| {
-            let from = input.wrapping_add((start + end.unwrap_or(0)) * size_of::<I>());
-            match H::FORM.access {
-                // SAFETY: the module's note.
-                Access::Ragged => unsafe {
-                    sys::load_if(end.is_some(), Space::Global, from, size_of::<I>())
-                },
-                _ => Packet::ZERO,
-            }
-        });
+        let mut end_inputs = if late { [Packet::ZERO; K] } else { self.load_end(share) };
 
         // The last round stays in registers, and is all that the second pass of a split needs now.
         let mut summaries = [S::of(&[]); Form::MAX_SIDE_BY_SIDE];
-        let mut round = if pass == Pass::Finish { rounds - 1 } else { 0 };
+        let first = if pass == Pass::Finish { rounds - 1 } else { 0 };
+        let mut round = first;
         let mut chunk = loop {
             round = Self::turn(round);
+            let run = self.run(share, round).0;
+            if late && round == first {
+                if waits {
+                    self.start();
+                }
+                end_inputs = self.load_end(share);
+            }
             if H::FORM.long && rounds - 1 - round < layout.kept_rounds {
                 sys::wait_for_copy_groups(rounds - 1 - round);
             }
-            let chunk = self.fetch(share, round);
+            let chunk = self.fetch(run, round);
             if pass == Pass::Finish {
                 break chunk;
             }
@@ -214,7 +234,7 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
         }
         let own = &mut summaries[..Self::SIDE_BY_SIDE];
         if pass == Pass::Finish {
-            Self::start();
+            self.start();
             // SAFETY: the workspace has room for each part, which the first pass wrote.
             unsafe { self.workspace(share).gather(own, 0, seat.depth, layout.along) };
         }
@@ -249,7 +269,7 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
                 break;
             }
             round -= 1;
-            chunk = self.fetch(share, round);
+            chunk = self.fetch(self.run(share, round).0, round);
         }
         if let Some(position) = end {
             let result = O::narrow(formulas[0](widen::<I, K>(&end_inputs, 0), position));

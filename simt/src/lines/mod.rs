@@ -49,6 +49,8 @@ pub struct RawLines<const K: usize> {
     /// Where the passes of a split line leave their summaries.
     pub workspace: *mut u8,
     pub layout: Layout,
+    /// Whether the next kernel may start at once, for a hold that is not long.
+    pub releases: u32,
 }
 
 // SAFETY: see the note above.
@@ -78,11 +80,13 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
     /// briefly. A long hold may not have waited on entry, so that the second pass of a split can
     /// load while the first still runs.
     #[inline(always)]
-    fn start() {
+    fn start(&self) {
         if H::FORM.long {
             sys::await_previous_kernel();
         }
-        sys::release_next_kernel();
+        if H::FORM.long || self.raw.releases != 0 {
+            sys::release_next_kernel();
+        }
     }
 
     /// How many elements a line has.

@@ -43,7 +43,7 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
         let (first, elements) =
             (first_slab * (len * inner) as usize, (slabs * len * inner) as usize);
 
-        Self::start();
+        self.start();
         let mut staged_inputs = self.raw.inputs;
         for index in 0..K {
             let global = self.raw.inputs[index].wrapping_add(first * size_of::<I>());

@@ -14,6 +14,13 @@ pub trait Parts<S> {
     /// Combines `value` of each part by `op`, which must be associative and commutative, and leave
     /// a value as it is when combined with `identity`.
     fn reduce<A: Plain>(&self, identity: A, value: impl Fn(S) -> A, op: impl Fn(A, A) -> A) -> A;
+
+    /// The greatest of `least` and `value` of each part, passing over NaN. It is quicker than
+    /// [`reduce`](Self::reduce) where a warp has an instruction for it.
+    #[inline(always)]
+    fn max<A: Float>(&self, least: A, value: impl Fn(S) -> A) -> A {
+        self.reduce(least, value, A::max)
+    }
 }
 
 /// A number's summary is the sum.

@@ -131,7 +131,8 @@ impl<S: Summary> Table<S> {
     #[inline(always)]
     pub unsafe fn merge(self, summaries: &mut [S]) {
         let (shift, lane) = (self.seat.across.trailing_zeros(), warp::lane() as u32);
-        let lanes = (self.count << shift).min(32).next_power_of_two();
+        let lanes =
+            if self.seat.rows { 32 } else { (self.count << shift).min(32).next_power_of_two() };
         let merged = |side| {
             let mut own = [S::of(&[])];
             // SAFETY: the caller's promise.

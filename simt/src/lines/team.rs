@@ -3,8 +3,8 @@
 use super::table::Table;
 use super::{Layout, Parts, Summary};
 use crate::parameter::Rules;
-use crate::sys::{self, Space};
-use crate::{Plain, block, warp};
+use crate::sys::{self, Packet, Space};
+use crate::{Float, Plain, block, warp};
 
 /// A thread's place in its team.
 #[derive(Clone, Copy)]
@@ -17,6 +17,8 @@ pub(super) struct Seat {
     pub depth: u32,
     /// How many columns the team has.
     pub across: u32,
+    /// Whether it is known at compile time to have one.
+    pub rows: bool,
 }
 
 impl Seat {
@@ -30,13 +32,14 @@ impl Seat {
             column: thread & ((1 << shift) - 1),
             depth: (thread >> shift) & layout.along_mask,
             across: 1 << shift,
+            rows,
         }
     }
 
     /// Merges among the threads of this column in each group of `lanes` lanes.
     #[inline(always)]
     pub fn merge_lanes<S: Summary>(self, lanes: u32, own: S) -> S {
-        S::of(&Lanes { own, nearest: self.across, lanes })
+        S::of(&Lanes { own, nearest: self.across, lanes, whole_warp: self.rows && lanes == 32 })
     }
 }
 
@@ -45,12 +48,20 @@ struct Lanes<S> {
     own: S,
     nearest: u32,
     lanes: u32,
+    /// Whether that is every lane: the usual case for long rows, whose time it adds to.
+    whole_warp: bool,
 }
 
 impl<S: Copy> Parts<S> for Lanes<S> {
     #[inline(always)]
     fn reduce<A: Plain>(&self, identity: A, value: impl Fn(S) -> A, op: impl Fn(A, A) -> A) -> A {
         let mut total = op(identity, value(self.own));
+        if self.whole_warp {
+            for level in 0..5 {
+                total = op(total, warp::shuffle_xor(total, 1 << level));
+            }
+            return total;
+        }
         let mut distance = self.nearest;
         while distance < self.lanes {
             sys::keep_rolled();
@@ -58,6 +69,18 @@ impl<S: Copy> Parts<S> for Lanes<S> {
             distance *= 2;
         }
         total
+    }
+
+    #[inline(always)]
+    fn max<A: Float>(&self, least: A, value: impl Fn(S) -> A) -> A {
+        if self.whole_warp && size_of::<A>() == size_of::<f32>() {
+            let mut own = Packet::ZERO;
+            own.set_lane(0, least.max(value(self.own)));
+            if let Some(max) = sys::warp_max(own.lane(0)) {
+                return max.into();
+            }
+        }
+        self.reduce(least, value, A::max)
     }
 }
 

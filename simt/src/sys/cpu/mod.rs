@@ -127,6 +127,11 @@ pub fn leave_cluster(_cluster_use: u32) {}
 pub fn keep_rolled() {}
 
 #[inline]
+pub fn warp_max(_value: f32) -> Option<f32> {
+    None
+}
+
+#[inline]
 pub fn release_next_kernel() {}
 
 #[inline]

@@ -113,6 +113,26 @@ pub fn keep_rolled() {
     unsafe { core::arch::asm!(".pragma \"nounroll\";", options(nomem, nostack)) };
 }
 
+/// The greatest of the warp's values, none of which is NaN, if the chip has an instruction for it.
+#[inline(always)]
+pub fn warp_max(value: f32) -> Option<f32> {
+    // Integers in the same order as the floats, and back.
+    let ordered = |bits: i32| bits ^ (bits >> 31 & i32::MAX);
+    let (max, found): (i32, u32);
+    // SAFETY: only exchanges registers. The last operand ties it to a convergent intrinsic.
+    unsafe {
+        core::arch::asm!(
+            per_chip!("80", "redux.sync.max.s32 {0}, {0}, -1; mov.u32 {1}, 1;", "mov.u32 {1}, 0;"),
+            "// {2}",
+            inout(reg32) ordered(value.to_bits() as i32) => max,
+            out(reg32) found,
+            in(reg32) active_mask(),
+            options(nomem, nostack),
+        );
+    }
+    (found != 0).then_some(f32::from_bits(ordered(max) as u32))
+}
+
 /// Lets the stream's next kernel start before this one ends.
 #[inline(always)]
 pub fn release_next_kernel() {
