@@ -133,6 +133,7 @@ impl Layout {
         let lines_in_tile = across * form.side_by_side(sizes);
         let tiles_per_slab = (shape.inner + lines_in_tile - 1) >> lines_in_tile.ilog2();
         let tiles = shape.outer * tiles_per_slab;
+        require(!form.long || form.is_along() || tiles < 1 << 31, "too many tiles")?;
 
         let loads = if form.is_along() { shape.len / lanes } else { shape.len };
         let loads_in_round = parts * along * form.loads;
