@@ -161,8 +161,6 @@ impl Problem<'_> {
         let (tiles, tile_bytes) = self.tiles(form, across);
         let round_bytes = block * form.loads * form.lanes(self.sizes) * self.sizes.read();
         let most = waves.min(SPLIT_BLOCKS) * self.device.multiprocessors / tiles;
-        // A thread of a row's second pass then reads one summary.
-        let most = if across == 1 { most.min(block) } else { most };
         let parts = most.min(tile_bytes.div_ceil(round_bytes));
         let tiling = Tiling { block, across, along: block / across, parts, keep: 0 };
         (parts > 1 && self.shape.len >= SHORTEST_SPLIT).then_some(Plan {

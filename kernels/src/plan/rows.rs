@@ -20,9 +20,8 @@ pub fn choose(problem: &Problem<'_>) -> Plan {
     if whole_vectors && let Some(plan) = aligned(problem, vectors) {
         return plan;
     }
-    if problem.alignment != Alignment::Mixed
-        && 2 * vectors > fewest * if lanes == 8 { 2 } else { 1 }
-    {
+    let shortest_ragged = if lanes == 8 { fewest } else { fewest / 2 + 1 };
+    if problem.alignment != Alignment::Mixed && vectors >= shortest_ragged {
         return ragged(problem, vectors, fewest);
     }
     if len <= MAX_STAGED && !problem.is_small() {
@@ -64,40 +63,72 @@ fn ragged(problem: &Problem<'_>, vectors: usize, fewest: usize) -> Plan {
     in_rounds(problem)
 }
 
+/// Too long for the registers of one block.
 fn in_rounds(problem: &Problem<'_>) -> Plan {
-    let [two, four] = [2, 4].map(|loads| long(Access::Ragged, loads));
-    let tiles @ (rows, bytes) = problem.tiles(four, 1);
-    let (multiprocessors, heavy) = (problem.device.multiprocessors, problem.is_heavy());
-    let vectors = problem.shape.len.div_ceil(four.lanes(problem.sizes));
-    // Four loads of 16-bit elements take so many registers that few threads fit.
-    let is_wide = problem.sizes.written() > 2;
+    let form = long(Access::Ragged, 4);
+    let tiles @ (rows, _) = problem.tiles(form, 1);
+    let vectors = problem.shape.len.div_ceil(form.lanes(problem.sizes));
+    let idle_share = match rows {
+        _ if problem.is_heavy() => 40,
+        ..=2 => 20,
+        _ => 32,
+    };
+    let wants_split = problem.wants_split(tiles, idle_share * KIB, 400 * KIB);
+    let split = wants_split.then(|| split(problem, vectors)).flatten();
+    split.unwrap_or_else(|| clustered(problem, tiles, vectors))
+}
 
-    if problem.wants_split(tiles, if heavy { 40 } else { 20 } * KIB, 400 * KIB) {
-        let block = if vectors <= (multiprocessors / rows).min(128) * 4 * 128 { 128 } else { 256 };
-        let one_round = rows * vectors <= 2 * multiprocessors * 4 * block;
-        let form = if is_wide || !heavy || one_round { four } else { two };
-        if let Some(plan) = problem.split(form, 1, block, 2) {
-            return plan;
-        }
-    }
+/// Four loads of 16-bit elements take so many registers that few threads fit.
+fn is_wide(problem: &Problem<'_>) -> bool {
+    problem.sizes.written() > 2
+}
 
-    let (share, blocks) =
-        if heavy { (56 * KIB, 4 * multiprocessors) } else { (32 * KIB, 5 * multiprocessors / 2) };
-    let mut parts = problem.parts(tiles, Wish { share, least: 8 * KIB, blocks });
-    // One block on nearly every multiprocessor beats two.
-    let halved = rows * parts / 2;
-    if !heavy
-        && parts > 1
-        && bytes <= parts * share
-        && (multiprocessors * 9 / 10..=multiprocessors).contains(&halved)
-    {
-        parts /= 2;
+fn split(problem: &Problem<'_>, vectors: usize) -> Option<Plan> {
+    let (rows, multiprocessors) = (problem.shape.outer, problem.device.multiprocessors);
+    let (loads, block) = if vectors <= (multiprocessors / rows).min(128) * 2 * 256 {
+        (2, 256)
+    } else if rows * vectors <= 2 * multiprocessors * 4 * 256 {
+        (4, 256)
+    } else {
+        (if is_wide(problem) { 4 } else { 2 }, if problem.is_heavy() { 256 } else { MAX_BLOCK })
+    };
+    problem.split(long(Access::Ragged, loads), 1, block, 2)
+}
+
+/// How many blocks share a row.
+fn parts(problem: &Problem<'_>, tiles @ (rows, bytes): (usize, usize), vectors: usize) -> usize {
+    let multiprocessors = problem.device.multiprocessors;
+    if problem.is_heavy() {
+        let wish = Wish { share: 56 * KIB, least: 8 * KIB, blocks: 4 * multiprocessors };
+        return problem.parts(tiles, wish);
     }
-    let (alone, vectors) = (rows * parts <= multiprocessors, vectors.div_ceil(parts));
+    // Nothing beats small blocks that hold all the rows in registers at once.
+    let in_registers = vectors.div_ceil(4 * 128).next_power_of_two();
+    if in_registers <= problem.widest_cluster(rows) && rows * in_registers <= 4 * multiprocessors {
+        return in_registers;
+    }
+    let share = 32 * KIB;
+    let parts =
+        problem.parts(tiles, Wish { share, least: 8 * KIB, blocks: 5 * multiprocessors / 2 });
+    // One block on nearly every multiprocessor beats two, but larger clusters cannot reach them all.
+    let fills = (multiprocessors * 9 / 10..=multiprocessors).contains(&(rows * parts / 2));
+    if fills && matches!(parts, 2 | 4) && bytes <= parts * share { parts / 2 } else { parts }
+}
+
+fn clustered(problem: &Problem<'_>, tiles @ (rows, bytes): (usize, usize), vectors: usize) -> Plan {
+    let (heavy, is_wide) = (problem.is_heavy(), is_wide(problem));
+    let parts = parts(problem, tiles, vectors);
+    let (blocks, vectors) = (rows * parts, vectors.div_ceil(parts));
+    let multiprocessors = problem.device.multiprocessors;
+    let alone = blocks <= multiprocessors;
+    // Small blocks leave room for the next kernel's.
+    let in_pairs = !alone && !heavy && blocks <= 2 * multiprocessors;
     let block = match vectors {
+        257..=512 if alone && !is_wide && !heavy => 256,
         ..=512 => 128,
         513..=1024 if alone || is_wide => 256,
         513..=1792 if !alone && !is_wide => 128,
+        1025..=2048 if in_pairs && is_wide => 128,
         _ if bytes <= parts * if alone && parts > 2 { 32 } else { 80 } * KIB => 256,
         _ => MAX_BLOCK,
     };
@@ -108,7 +139,7 @@ fn in_rounds(problem: &Problem<'_>) -> Plan {
         3..=4 => true,
         // A share that cannot be kept needs more loads in flight.
         _ if heavy => is_wide && bytes > parts * problem.device.shared_per_block,
-        _ => is_wide && few_idle,
+        _ => is_wide && (few_idle || block == 128),
     };
-    problem.clustered(if takes_four { four } else { two }, 1, parts, block)
+    problem.clustered(long(Access::Ragged, if takes_four { 4 } else { 2 }), 1, parts, block)
 }

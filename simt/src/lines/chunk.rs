@@ -101,33 +101,40 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Chunk<I, O, H, K
         position: usize,
         formula: impl Fn(usize, [I::Wide; K], usize) -> I::Wide,
     ) {
-        for load in 0..H::FORM.loads {
-            // For single elements a predicate on the store costs less than a branch.
-            if Self::LANES > 1 && !run.has(load) {
-                continue;
-            }
+        // As a `for`, this becomes two nested loops, which LLVM does not always unroll.
+        let mut load = 0;
+        while load < H::FORM.loads {
             // A formula may index by the position, so that of a missing element must exist too.
             let position =
                 if run.has(load) { position + load * run.apart as usize * Self::ALONG } else { 0 };
-            for line in 0..Self::APART {
-                let mut results = [I::Wide::zeroed(); 8];
-                for lane in 0..Self::LANES {
-                    let (side, offset) =
-                        if H::FORM.is_along() { (0, lane) } else { (line + lane, 0) };
-                    results[lane] =
-                        formula(side, self.inputs(load, line + lane), position + offset);
+            // For single elements a predicate on the store costs less than a branch.
+            if Self::LANES == 1 || run.has(load) {
+                for line in 0..Self::APART {
+                    let packet = self.results((load, line), position, &formula);
+                    let (to, bytes) =
+                        (run.address::<O>(output, load), Self::LANES * size_of::<O>());
+                    let to = to.wrapping_add(line * warp::SIZE * size_of::<O>());
+                    // SAFETY: the caller's promise.
+                    unsafe { sys::store_if(run.has_at(load, line), space, to, bytes, packet) };
                 }
-                let to =
-                    run.address::<O>(output, load).wrapping_add(line * warp::SIZE * size_of::<O>());
-                let (bytes, packet) = (Self::LANES * size_of::<O>(), Self::narrow(results));
-                // SAFETY: the caller's promise.
-                unsafe { sys::store_if(run.has_at(load, line), space, to, bytes, packet) };
             }
+            load += 1;
         }
     }
 
+    /// What one store writes.
     #[inline(always)]
-    fn narrow(results: [I::Wide; 8]) -> Packet {
+    fn results(
+        &self,
+        (load, line): (usize, usize),
+        position: usize,
+        formula: &impl Fn(usize, [I::Wide; K], usize) -> I::Wide,
+    ) -> Packet {
+        let mut results = [I::Wide::zeroed(); 8];
+        for lane in 0..Self::LANES {
+            let (side, offset) = if H::FORM.is_along() { (0, lane) } else { (line + lane, 0) };
+            results[lane] = formula(side, self.inputs(load, line + lane), position + offset);
+        }
         let mut packet = Packet::ZERO;
         if Self::LANES == 1 {
             packet.set_lane(0, O::narrow(results[0]));

@@ -176,6 +176,7 @@ fn cudarc_learns_of_our_work_though_a_view_is_leaked() -> Result<()> {
     let stalled = adopt(&writer, |scope| {
         let (stalled, mut y) = (stall(&Stream::current()?)?, scope.write(&mut theirs)?);
         gpu::add(Grid::covering(LEN), 1, &mut *y)?;
+        #[expect(clippy::forget_non_drop, reason = "nothing may ever depend on dropping a view")]
         std::mem::forget(y);
         Ok(stalled)
     })?;
