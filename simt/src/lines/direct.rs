@@ -67,7 +67,7 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
             // A long hold's tiles are counted in 32 bits, which divide in far less code.
             let count = |tiles: usize| if H::FORM.long { tiles as u32 as usize } else { tiles };
             let (tile, per_slab) = (count(tile), count(layout.tiles_per_slab));
-            // SAFETY: `Layout::new` refuses an empty shape, and more tiles than that.
+            // SAFETY: `Layout::new` refuses an empty shape, and a count that `count` would cut.
             unsafe { core::hint::assert_unchecked(per_slab != 0) };
             let (slab, within) = (tile / per_slab, tile % per_slab);
             let line = within * seat.across as usize * Self::SIDE_BY_SIDE
