@@ -100,7 +100,8 @@ pub(crate) trait Driver: Send + Sync {
     fn create_stream(&self, priority: Priority) -> Result<RawStream>;
     /// Work that is queued still runs.
     fn destroy_stream(&self, stream: RawStream);
-    /// A number that no other stream has had; `None` while the stream is being captured.
+    /// For a stream that this thread adopts: a number that no other stream has had; `None` while
+    /// it is being captured.
     fn identify(&self, stream: RawStream) -> Result<Option<u64>>;
 
     fn create_event(&self, timed: bool) -> Result<RawEvent>;

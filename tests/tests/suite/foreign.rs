@@ -136,12 +136,19 @@ fn f1_per_thread_default_streams_of_two_threads_are_ordered() -> Result<()> {
         adopt(&stream, |_| {
             let copy = x.to_buffer()?;
             assert_held_back(&Stream::current()?);
-            // Opened here, since a thread that ends waits for its default stream.
-            stalled.open();
             Ok(copy)
         })
     };
-    let copy = std::thread::scope(|scope| scope.spawn(read).join().unwrap())?;
+    let copy = std::thread::scope(|scope| {
+        // The thread ends while its stream, on which it has allocated, still has work.
+        let reader = scope.spawn(read);
+        while !reader.is_finished() {
+            std::thread::yield_now();
+        }
+        std::thread::sleep(std::time::Duration::from_millis(30));
+        stalled.open();
+        reader.join().unwrap()
+    })?;
     assert_eq!((copy.to_vec()?, Stream::current()?), (vec![5; LEN], fixture.stream.clone()));
     Ok(())
 }

@@ -8,6 +8,7 @@ mod context;
 mod kernels;
 mod library;
 mod open;
+mod per_thread;
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -82,6 +83,7 @@ impl Driver for Gpu {
         let (doing, none) =
             ("adopting a stream", sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE);
         let (mut status, mut id) = (none, 0);
+        per_thread::note_adoption(self.context, stream);
         // SAFETY: see the module's text.
         self.context.within(|| unsafe {
             check(sys::cuStreamIsCapturing(stream.0 as _, &mut status), doing)?;
