@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::process::{Command, Output};
+use std::sync::{Mutex, PoisonError};
 use std::{env, fs};
 
 use onstream::{bf16, f16};
@@ -11,10 +12,14 @@ use safetensors::{Dtype, SafeTensors};
 
 /// `cargo test` builds the examples beside the folder of the tests.
 fn example(name: &str, arguments: &[&str], folder: &Path) -> Output {
+    // A GPU's driver is slow to make many contexts at once, and can refuse them.
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
     let binary = env::current_exe().unwrap().with_file_name("../examples").join(name);
     Command::new(&binary)
         .args(arguments)
         .current_dir(folder)
+        .env_remove("CUDA_DEVICE_MAX_CONNECTIONS")
         .output()
         .unwrap_or_else(|why| panic!("{binary:?}: {why}"))
 }
