@@ -29,6 +29,8 @@ const FLAGS: &[&str] = &[
     // A load that sinks below a bounds check no longer overlaps the loads before it.
     "-Cllvm-args=-instcombine-code-sinking=false",
     "-Cllvm-args=-disable-machine-sink",
+    // A pointer of its own for each address in a loop takes registers that more blocks need.
+    "-Cllvm-args=-disable-lsr",
     // `ptxas` unrolls other loops where that pays.
     "-Cllvm-args=-unroll-runtime=false",
     // There is no library to call for converting a 128-bit integer to a float.

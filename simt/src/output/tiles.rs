@@ -29,8 +29,12 @@ impl<T: Copy, const R: usize, const C: usize, O: 'static> Split<T> for Tiles<R, 
 mod dealing {
     /// Gives each tile to one group.
     pub trait Deal: 'static {
-        /// The tile rows and tile columns of this thread's group.
-        fn deal(down: usize, across: usize) -> impl Iterator<Item = (usize, usize)>;
+        /// `tile(row, column)` for each tile of this thread's group.
+        fn deal<T>(
+            down: usize,
+            across: usize,
+            tile: impl Fn(usize, usize) -> T,
+        ) -> impl Iterator<Item = T>;
     }
 }
 use dealing::Deal;
@@ -38,25 +42,37 @@ use dealing::Deal;
 impl Deal for PerBlock {
     /// Follows the grid's own shape, which needs no division.
     #[inline(always)]
-    fn deal(down: usize, across: usize) -> impl Iterator<Item = (usize, usize)> {
+    fn deal<T>(
+        down: usize,
+        across: usize,
+        tile: impl Fn(usize, usize) -> T,
+    ) -> impl Iterator<Item = T> {
         let (block, grid) = (block::index(), grid::dim());
         let mut row = if block.x < across { block.z * grid.y + block.y } else { down };
         let mut column = block.x;
         core::iter::from_fn(move || {
-            let tile = (row < down).then_some((row, column))?;
+            // Made even past the end: an undefined one keeps `ptxas` from seeing that threads agree.
+            let mut tile = Some(tile(row, column));
+            if row >= down {
+                tile = None;
+            }
             column += grid.x;
             if column >= across {
                 (row, column) = (row + grid.y * grid.z, block.x);
             }
-            Some(tile)
+            tile
         })
     }
 }
 
 impl<const R: usize, const C: usize> Deal for Patches<R, C> {
     #[inline(always)]
-    fn deal(down: usize, across: usize) -> impl Iterator<Item = (usize, usize)> {
-        PerBlock::deal(down, across)
+    fn deal<T>(
+        down: usize,
+        across: usize,
+        tile: impl Fn(usize, usize) -> T,
+    ) -> impl Iterator<Item = T> {
+        PerBlock::deal(down, across, tile)
     }
 }
 
@@ -64,8 +80,8 @@ macro_rules! deal_in_row_order {
     ($($owner:ty),*) => {$(
         impl Deal for $owner {
             #[inline(always)]
-            fn deal(down: usize, across: usize) -> impl Iterator<Item = (usize, usize)> {
-                Self::among_groups(down * across).map(move |tile| (tile / across, tile % across))
+            fn deal<T>(down: usize, across: usize, tile: impl Fn(usize, usize) -> T) -> impl Iterator<Item = T> {
+                Self::among_groups(down * across).map(move |at| tile(at / across, at % across))
             }
         }
     )*};
@@ -90,7 +106,7 @@ impl<'a, T: Copy, const R: usize, const C: usize, O: Deal> Disjoint<'a, T, Tiles
     #[inline(always)]
     pub fn tiles(self) -> impl Iterator<Item = Tile<'a, T, R, C, O>> {
         let raw = self.raw;
-        O::deal(raw.height.div_ceil(R), raw.width.div_ceil(C)).map(move |(down, across)| Tile {
+        O::deal(raw.height.div_ceil(R), raw.width.div_ceil(C), move |down, across| Tile {
             raw,
             origin: (down * R, across * C),
             share: PhantomData,
