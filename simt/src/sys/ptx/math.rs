@@ -85,7 +85,7 @@ macro_rules! instructions {
 }
 
 pub mod single {
-    use core::f32::consts::{LN_2, LOG2_E};
+    use core::f32::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
 
     pub use core::intrinsics::{
         ceilf32 as ceil, floorf32 as floor, fmaf32 as mul_add,
@@ -95,7 +95,7 @@ pub mod single {
     pub use libm::{
         acosf as acos, asinf as asin, atan2f as atan2, atanf as atan, cbrtf as cbrt, cosf as cos,
         coshf as cosh, erff as error_function, expm1f as exp_m1, hypotf as hypot, log1pf as ln_1p,
-        log2f as log2, log10f as log10, logf as ln, powf, sinf as sin, sinhf as sinh, tanf as tan,
+        log2f as log2, log10f as log10, powf, sinf as sin, sinhf as sinh, tanf as tan,
         tanhf as tanh,
     };
 
@@ -134,6 +134,35 @@ pub mod single {
         let biased = mul_add(x.max(-87.0).min(88.0), LOG2_E, ROUNDER);
         let fraction = mul_add(x, LOG2_E_REST, mul_add(x, LOG2_E, ROUNDER - biased));
         fast_exp2(fraction) * f32::from_bits(biased.to_bits() << 23)
+    }
+
+    /// `power * ln(2) + ln(1 + rest)`, with `1 + rest` within a factor of the root of 2 from 1.
+    /// `libm`'s has branches and a division.
+    #[inline(always)]
+    pub fn ln(x: f32) -> f32 {
+        /// From `rest^2` on, fitted for the least relative error.
+        const TERMS: [f32; 9] = [
+            -0.5,
+            0.333_333_3,
+            -0.250_008_2,
+            0.200_012_27,
+            -0.166_233_57,
+            0.142_017_57,
+            -0.131_601_84,
+            0.127_615_82,
+            -0.076_345,
+        ];
+        let (normal, scaled_by) =
+            if x < f32::MIN_POSITIVE { (x * 8_388_608.0, 23) } else { (x, 0) };
+        let power = normal.to_bits().wrapping_sub(FRAC_1_SQRT_2.to_bits()) as i32 >> 23;
+        let rest = f32::from_bits(normal.to_bits().wrapping_sub((power << 23) as u32)) - 1.0;
+        let mut series = TERMS[8];
+        for n in (0..8).rev() {
+            series = mul_add(series, rest, TERMS[n]);
+        }
+        let finite = mul_add((power - scaled_by) as f32, LN_2, mul_add(series * rest, rest, rest));
+        // The instruction is exact at zero, infinity, NaN and below zero.
+        if x > 0.0 && x < f32::INFINITY { finite } else { fast_log2(normal) }
     }
 }
 

@@ -29,8 +29,8 @@ mod gpu {
     }
 
     #[kernel(block = 64, for T in [f32, f64])]
-    pub fn exp<T: Float>(y: Disjoint<T>) {
-        y.per_thread().for_each(|(_, y)| *y = y.exp());
+    pub fn exp_and_ln<T: Float>(y: Disjoint<[T; 2]>) {
+        y.per_thread().for_each(|(_, y)| *y = [y[0].exp(), y[1].ln()]);
     }
 
     pub fn halves(x: f32) -> [u16; 6] {
@@ -83,28 +83,43 @@ fn functions_are_accurate() -> Result<()> {
     functions_agree::<f32>(f32::EPSILON.into()).and(functions_agree::<f64>(f64::EPSILON))
 }
 
+/// Within a few representable numbers, which also holds subnormals, zero and infinity to it.
+macro_rules! assert_exp_and_ln {
+    ($x:expr) => {{
+        let x: Vec<_> = $x.map(|x| [x, x]).collect();
+        let mut y = Buffer::from_slice(&x)?;
+        gpu::exp_and_ln(Grid::covering(x.len()), &mut y)?;
+        for ([x, _], found) in x.into_iter().zip(y.to_vec()?) {
+            for (y, exact) in found.into_iter().zip([x.exp(), x.ln()]) {
+                let is_near = y.to_bits().abs_diff(exact.to_bits()) <= 2;
+                assert!(is_near || y.is_nan() && exact.is_nan(), "exp and ln of {x} are {found:?}");
+            }
+        }
+    }};
+}
+
 #[test]
-fn exp_is_right_at_the_ends_of_its_range() -> Result<()> {
+fn exp_and_ln_are_right_at_the_ends_of_their_ranges() -> Result<()> {
     let _fixture = setup()?;
-    let x =
+    let for_exp =
         [0.0, -1e-30, 88.7, 88.8, -87.5, -100.0, -104.5, 709.7, 709.9, -720.0, -746.0, 1e30, -1e30];
-    let x = [&x[..], &[f64::INFINITY, f64::NEG_INFINITY, f64::NAN]].concat();
-    let narrow: Vec<f32> = x.iter().map(|&x| x as f32).collect();
-    let (mut double, mut single) = (Buffer::from_slice(&x)?, Buffer::from_slice(&narrow)?);
-    gpu::exp(Grid::covering(16), &mut double).and(gpu::exp(Grid::covering(16), &mut single))?;
-    // Within a few representable numbers, which also holds subnormals, zero and infinity to it.
-    for (x, y) in x.iter().zip(double.to_vec()?) {
-        assert!(
-            y.to_bits().abs_diff(x.exp().to_bits()) <= 2 || x.is_nan() && y.is_nan(),
-            "exp({x}) is {y}"
-        );
-    }
-    for (x, y) in narrow.iter().zip(single.to_vec()?) {
-        assert!(
-            y.to_bits().abs_diff(x.exp().to_bits()) <= 2 || x.is_nan() && y.is_nan(),
-            "exp({x}) is {y}"
-        );
-    }
+    let for_ln = [
+        -0.0,
+        1.0,
+        1.0 + 1.2e-7,
+        1.0 - 6e-8,
+        0.707,
+        1.415,
+        1.5e-45,
+        1e-40,
+        -1e-40,
+        1.2e-38,
+        3.4e38,
+        1e-310,
+    ];
+    let x = [&for_exp[..], &for_ln, &[f64::INFINITY, f64::NEG_INFINITY, f64::NAN]].concat();
+    assert_exp_and_ln!(x.iter().copied());
+    assert_exp_and_ln!(x.iter().map(|&x| x as f32));
     Ok(())
 }
 
