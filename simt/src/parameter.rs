@@ -172,6 +172,8 @@ pub struct Scope {
     pub(crate) cluster_use: u32,
     /// Whether the thread has taken part in its kernel's one exchange.
     pub(crate) exchanged: Cell<bool>,
+    /// Whether a parameter is yet to wait for the previous kernel, in place of the entry.
+    pub(crate) owes_wait: Cell<bool>,
 }
 
 impl Scope {
@@ -192,11 +194,16 @@ impl Scope {
             shared_used: Cell::new(0),
             cluster_use: rules.cluster_use,
             exchanged: Cell::new(false),
+            owes_wait: Cell::new(false),
         }
     }
 
     #[inline(always)]
     pub fn leave(&self) {
+        // The next kernel waits for this one alone, which therefore may not end before the previous.
+        if self.owes_wait.get() {
+            sys::await_previous_kernel();
+        }
         if self.cluster_use > u32::from(self.exchanged.get()) {
             sys::leave_cluster(self.cluster_use);
         }

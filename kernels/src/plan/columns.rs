@@ -3,24 +3,39 @@
 use onstream::simt::lines::{Access, Form, Shape};
 
 use super::problem::{KIB, MAX_BLOCK, MAX_STAGED, Problem, Wish, along_for, long, short};
-use super::{Alignment, Plan};
+use super::{Alignment, Plan, slabs};
 
 pub fn choose(problem: &Problem<'_>) -> Plan {
     let (Shape { len, inner, .. }, sizes) = (problem.shape, problem.sizes);
     let vectors = problem.alignment == Alignment::Aligned
         && inner.is_multiple_of(short(Access::Across, 1).lanes(sizes));
+    if let Some(plan) = brief(problem) {
+        return plan;
+    }
     // Direct loads would use little of each cache line.
     let narrow = inner * sizes.written() < if vectors { 32 } else { 256 };
     let slab_fits = len <= MAX_STAGED && len * inner * (sizes.read() + sizes.written()) <= 24 * KIB;
-    if narrow && slab_fits && !problem.is_small() {
+    let pays = if vectors && len > 4 { !problem.is_medium() } else { !problem.is_small() };
+    if narrow && slab_fits && pays {
         return problem.staged();
     }
-    if (!vectors || len == 1)
-        && let Some(plan) = apart(problem)
-    {
-        return plan;
-    }
-    direct(problem, if vectors { Access::Across } else { Access::Single })
+    let plan = match vectors && len > 1 {
+        true => in_registers(problem, Access::Across)
+            .or_else(|| (inner <= 128).then(|| slabs::choose(problem))?),
+        false => slabs::choose(problem).or_else(|| apart(problem)),
+    };
+    plan.unwrap_or_else(|| direct(problem, if vectors { Access::Across } else { Access::Single }))
+}
+
+/// Where so few threads hold everything that the time of one counts: single elements, and few.
+fn brief(problem: &Problem<'_>) -> Option<Plan> {
+    let len = problem.shape.len;
+    let with = |loads, most| {
+        let form = short(Access::Single, loads);
+        let across = across_for(problem, form, (4, 8), 70);
+        problem.brief(form, (across, along_for(len.div_ceil(loads), across)), most, 1)
+    };
+    with(4, MAX_BLOCK).or_else(|| with(16, 256).filter(|_| len > 4))
 }
 
 /// Short lines, of which a thread needs several to have enough loads in flight.
@@ -29,11 +44,12 @@ fn apart(problem: &Problem<'_>) -> Option<Plan> {
     let loads = match len {
         1..=2 => len,
         3..=4 | 9..=32 => 4,
-        5..=8 | 33..=64 => 8,
+        5..=8 => 8,
+        33..=64 if !problem.is_medium() => 8,
         _ => return None,
     };
     let form = short(Access::Apart, loads);
-    (is_filled(inner, 32 * form.side_by_side(problem.sizes), 60) && !problem.is_small())
+    is_filled(inner, 32 * form.side_by_side(problem.sizes), 50)
         .then(|| problem.in_registers(form, 32, len.div_ceil(loads)))
 }
 
@@ -59,6 +75,10 @@ fn across_for(
 
 /// Threads load from device memory, as vectors across lines or as single elements.
 pub fn direct(problem: &Problem<'_>, access: Access) -> Plan {
+    in_registers(problem, access).unwrap_or_else(|| in_rounds(problem, access))
+}
+
+fn in_registers(problem: &Problem<'_>, access: Access) -> Option<Plan> {
     let len = problem.shape.len;
     let many = match access {
         Access::Across if problem.is_heavy() => 4,
@@ -68,33 +88,21 @@ pub fn direct(problem: &Problem<'_>, access: Access) -> Plan {
     let load_bytes = short(access, 4).lanes(problem.sizes) * problem.sizes.written();
     // The columns whose loads cover a sector of memory.
     let sector = 32 / load_bytes;
-    let in_registers = |loads: usize, most: usize, threads: usize| {
-        let form = short(access, loads);
-        let across = across_for(problem, form, (sector.max(4), most.clamp(1, 32)), 70);
-        let along = along_for(len.div_ceil(loads), across);
+    let form =
+        short(access, if len <= 4 || len <= 8 && access == Access::Single { 4 } else { many });
+    // The most columns and threads of a team, in the order of preference.
+    let teams = match access {
+        Access::Single => {
+            [(32, 256), (16, 256), (sector, 256), (16, MAX_BLOCK), (sector, MAX_BLOCK)]
+        }
+        _ => [(32, 256), (8 * sector, 256), (4 * sector, 384), (2 * sector, 384), (sector, 384)],
+    };
+    teams.into_iter().find_map(|(most, threads)| {
+        let across = across_for(problem, form, (sector.max(4), most.clamp(1, 32)), 80);
+        let along = along_for(len.div_ceil(form.loads), across);
         let is_slow = problem.prefers_cluster(problem.tiles(form, across).0, across * along);
         (across * along <= threads && !is_slow).then(|| problem.in_registers(form, across, along))
-    };
-    let plan = if problem.is_small() {
-        // As many threads as can be, and a warp's shuffles rather than a block's exchange.
-        [
-            (4, 32, 32),
-            (4, 2 * sector, 32),
-            (4, sector, 32),
-            (4, 2 * sector, 128),
-            (4, sector, MAX_BLOCK),
-            (many, sector, 256),
-        ]
-        .into_iter()
-        .find_map(|(loads, most, threads)| in_registers(loads, most, threads))
-    } else {
-        let loads = if len <= 4 || len <= 8 && access == Access::Single { 4 } else { many };
-        let largest = if access == Access::Single { MAX_BLOCK } else { 384 };
-        [(32, 256), (8 * sector, 256), (4 * sector, 384), (2 * sector, largest), (sector, largest)]
-            .into_iter()
-            .find_map(|(most, threads)| in_registers(loads, most, threads))
-    };
-    plan.unwrap_or_else(|| in_rounds(problem, access))
+    })
 }
 
 fn in_rounds(problem: &Problem<'_>, access: Access) -> Plan {

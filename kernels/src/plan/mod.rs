@@ -5,6 +5,7 @@
 mod columns;
 mod problem;
 mod rows;
+mod slabs;
 
 use onstream::simt::Real;
 use onstream::simt::lines::{Form, Layout, Pass, Shape, Sizes, Tiling};

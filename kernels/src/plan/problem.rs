@@ -1,7 +1,7 @@
 //! A shape on a device, and the strategies that rows and columns share.
 
 use onstream::Properties;
-use onstream::simt::lines::{Access, Form, Shape, Sizes, Tiling};
+use onstream::simt::lines::{Access, Form, Layout, Shape, Sizes, Tiling};
 
 use super::{Alignment, Plan};
 
@@ -10,6 +10,8 @@ pub const KIB: usize = 1024;
 pub const MAX_BLOCK: usize = 512;
 /// The longest line that [`Problem::staged`] takes.
 pub const MAX_STAGED: usize = 12 * 32;
+/// The widest inner axis whose slabs are folded.
+pub const MAX_FOLDED: usize = 1024;
 
 /// A split spreads its tiles over this many blocks for each multiprocessor.
 const SPLIT_BLOCKS: usize = 2;
@@ -23,12 +25,13 @@ pub struct Problem<'a> {
     pub device: &'a Properties,
 }
 
-/// A split has a few blocks for each multiprocessor, each with a summary for up to 128 lines.
-pub fn most_workspace(shape: Shape, device: &Properties) -> usize {
-    let (blocks, lines) =
-        (SPLIT_BLOCKS * device.multiprocessors, shape.inner.min(128).next_power_of_two());
-    let tiles = shape.outer.saturating_mul(shape.inner.div_ceil(128));
-    if shape.len < SHORTEST_SPLIT || 2 * tiles > blocks { 0 } else { blocks * lines * 16 }
+/// A split has a few blocks for each multiprocessor, each with a summary for every line of a tile:
+/// those of a folded slab, or up to 128.
+pub fn most_workspace(Shape { outer, len, inner }: Shape, device: &Properties) -> usize {
+    let blocks = SPLIT_BLOCKS * device.multiprocessors;
+    let lines = if inner <= MAX_FOLDED { inner.next_power_of_two() } else { 128 };
+    let tiles = outer.saturating_mul(inner.div_ceil(lines));
+    if len < SHORTEST_SPLIT || tiles > blocks / 2 { 0 } else { blocks * lines * 16 }
 }
 
 pub const fn short(access: Access, loads: usize) -> Form {
@@ -70,6 +73,33 @@ impl Problem<'_> {
         self.elements() <= 2048 * self.device.multiprocessors
     }
 
+    /// Too small for the memory's rate alone to count.
+    #[inline]
+    pub fn is_medium(&self) -> bool {
+        self.elements() <= 32 * 1024 * self.device.multiprocessors
+    }
+
+    /// [`Self::in_registers`], if a team has at most `most` threads, and the launch at most `times`
+    /// as many as one that lets the next kernel start at once.
+    #[inline]
+    pub fn brief(
+        &self,
+        form: Form,
+        (across, along): (usize, usize),
+        most: usize,
+        times: usize,
+    ) -> Option<Plan> {
+        let (team, limit) =
+            (across * along, times * Layout::BRIEF_THREADS * self.device.multiprocessors);
+        let block = if team > 32 { team } else { 128 };
+        let tiling = Tiling { block, across, along, parts: 1, keep: 0 };
+        (team <= most && self.tiles(form, across).0 * team <= limit).then_some(Plan {
+            form,
+            tiling,
+            split: false,
+        })
+    }
+
     /// One team for each tile, which it holds in registers.
     #[inline]
     pub fn in_registers(&self, form: Form, across: usize, along: usize) -> Plan {
@@ -90,6 +120,7 @@ impl Problem<'_> {
             |&loads: &usize| if team(loads) > 32 { usize::MAX } else { team(loads) * (loads + 4) };
         let loads = [2, 4, 8, 12].into_iter().min_by_key(cost).unwrap_or(12);
         let (block, along) = (128, team(loads));
+        let teams = block / along;
 
         let slab_bytes = len * inner * (self.sizes.read() + self.sizes.written());
         let fitting = (if self.is_dense() { 24 } else { 18 }) * KIB / slab_bytes;
@@ -97,13 +128,17 @@ impl Problem<'_> {
             .min(
                 outer
                     .div_ceil(16 * self.device.multiprocessors)
-                    .max(block / along / inner)
+                    .max(teams / inner)
                     .max(6 * KIB / slab_bytes),
             )
             .max(1);
-        // Whole turns of the block's teams, where that many fit.
-        let turn = (block / along) >> (block / along).trailing_zeros().min(inner.trailing_zeros());
-        let slabs = if slabs >= turn { slabs - slabs % turn } else { slabs };
+        // Whole turns of the block's teams, or as nearly as whole slabs allow.
+        let turn = teams >> teams.trailing_zeros().min(inner.trailing_zeros());
+        let slabs = match slabs * inner {
+            _ if slabs >= turn => slabs - slabs % turn,
+            lines if lines >= 2 * teams => ((lines - lines % teams) / inner).max(1),
+            _ => slabs,
+        };
         let tiling = Tiling { block, across: 1, along, parts: 1, keep: slabs * slab_bytes };
         Plan { form: short(Access::Staged, loads), tiling, split: false }
     }
@@ -114,8 +149,9 @@ impl Problem<'_> {
     }
 
     /// How many tiles there are, and the bytes of input in one.
+    #[inline]
     pub fn tiles(&self, form: Form, across: usize) -> (usize, usize) {
-        let lines = across * form.side_by_side(self.sizes);
+        let lines = form.lines_in_tile(self.sizes, across, self.shape.inner);
         (
             self.shape.outer * self.shape.inner.div_ceil(lines),
             self.shape.len * lines * self.sizes.read(),
@@ -149,20 +185,33 @@ impl Problem<'_> {
         let is_hopeless = share > whole && !self.is_heavy();
         let room = if !alone && (share <= half + half / 8 || is_hopeless) { half } else { whole };
         // The summaries that a team exchanges take shared memory too.
-        let exchange = (block / 32 + parts + 2) * across * form.side_by_side(self.sizes) * 16;
+        let lines = form.lines_in_tile(self.sizes, across, self.shape.inner);
+        let exchange = form.exchange_bytes(self.sizes, lines, block, parts);
         let keep = room.saturating_sub(exchange);
-        let tiling = Tiling { block, across, along: block / across, parts, keep };
-        Plan { form, tiling, split: false }
+        Plan {
+            form,
+            tiling: Tiling { parts, keep, ..self.whole_block(form, across, block) },
+            split: false,
+        }
+    }
+
+    /// A team that is a block of up to `threads`.
+    fn whole_block(&self, form: Form, across: usize, threads: usize) -> Tiling {
+        let along = threads / across;
+        let along = along - along % form.period(self.sizes, self.shape.inner);
+        Tiling { block: (across * along).next_multiple_of(32), across, along, parts: 1, keep: 0 }
     }
 
     /// Two launches that spread the tiles over as many blocks as take one round each, up to `waves`
     /// for each multiprocessor; `None` if there are too many tiles.
     pub fn split(&self, form: Form, across: usize, block: usize, waves: usize) -> Option<Plan> {
         let (tiles, tile_bytes) = self.tiles(form, across);
-        let round_bytes = block * form.loads * form.lanes(self.sizes) * self.sizes.read();
+        let team = self.whole_block(form, across, block);
+        let round_bytes =
+            across * team.along * form.loads * form.lanes(self.sizes) * self.sizes.read();
         let most = waves.min(SPLIT_BLOCKS) * self.device.multiprocessors / tiles;
         let parts = most.min(tile_bytes.div_ceil(round_bytes));
-        let tiling = Tiling { block, across, along: block / across, parts, keep: 0 };
+        let tiling = Tiling { parts, ..team };
         (parts > 1 && self.shape.len >= SHORTEST_SPLIT).then_some(Plan {
             form,
             tiling,

@@ -17,17 +17,38 @@ pub fn choose(problem: &Problem<'_>) -> Plan {
         return problem.in_registers(long(Access::Ragged, 4), 1, fewest);
     }
     let whole_vectors = problem.alignment == Alignment::Aligned && vectors * lanes == len;
-    if whole_vectors && let Some(plan) = aligned(problem, vectors) {
+    let shortest_ragged = if lanes == 8 { fewest } else { fewest / 2 + 1 };
+    let is_ragged = problem.alignment != Alignment::Mixed && vectors >= shortest_ragged;
+
+    // Where few threads hold everything, the time of one counts: the least work for each comes first.
+    let brief = |access, loads, most, times| {
+        let needed = match access {
+            Access::Single => len.div_ceil(loads),
+            Access::Along if whole_vectors => vectors.div_ceil(loads),
+            Access::Ragged if is_ragged => vectors.div_ceil(loads).max(fewest),
+            _ => return None,
+        };
+        problem.brief(short(access, loads), (1, along_for(needed, 1)), most, times)
+    };
+    if let Some(plan) = brief(Access::Single, 4, 32, 1)
+        .or_else(|| brief(Access::Along, 1, 32, 1))
+        .or_else(|| brief(Access::Along, 2, 64, 1))
+        .or_else(|| brief(Access::Ragged, 2, 32, 1))
+        .or_else(|| brief(Access::Ragged, 4, 32, 1))
+        .or_else(|| brief(Access::Along, 2, 32, 6).filter(|_| vectors > 1))
+        .or_else(|| whole_vectors.then(|| aligned(problem, vectors))?)
+    {
         return plan;
     }
-    let shortest_ragged = if lanes == 8 { fewest } else { fewest / 2 + 1 };
-    if problem.alignment != Alignment::Mixed && vectors >= shortest_ragged {
+    if is_ragged {
         return ragged(problem, vectors, fewest);
     }
-    if len <= MAX_STAGED && !problem.is_small() {
-        problem.staged()
-    } else {
-        columns::direct(problem, Access::Single)
+    match brief(Access::Single, 4, 32, 6)
+        .filter(|plan| len <= 4 || is_full(len, plan.tiling.along, 4))
+    {
+        Some(plan) => plan,
+        None if len <= MAX_STAGED => problem.staged(),
+        None => columns::direct(problem, Access::Single),
     }
 }
 
@@ -40,20 +61,17 @@ fn is_full(vectors: usize, along: usize, loads: usize) -> bool {
 #[inline]
 fn aligned(problem: &Problem<'_>, vectors: usize) -> Option<Plan> {
     let (one, two) = (along_for(vectors, 1), along_for(vectors.div_ceil(2), 1));
-    if one <= 32 && (is_full(vectors, one, 1) || problem.is_small()) {
+    if one <= 32 && is_full(vectors, one, 1) {
         return Some(problem.in_registers(short(Access::Along, 1), 1, one));
     }
-    let fits = two <= 16
-        || two <= MAX_BLOCK && is_full(vectors, two, 2) && !(problem.is_small() && two == 64);
+    let fits = two <= 16 || two <= MAX_BLOCK && is_full(vectors, two, 2);
     fits.then(|| problem.in_registers(short(Access::Along, 2), 1, two))
 }
 
 #[inline]
 fn ragged(problem: &Problem<'_>, vectors: usize, fewest: usize) -> Plan {
     let [two, four] = [2, 4].map(|loads| along_for(vectors.div_ceil(loads).max(fewest), 1));
-    // One warp needs no barrier, which shows when the problem is small.
-    let prefers_four =
-        four < two && (!is_full(vectors, two, 2) || problem.is_small() && four == 32);
+    let prefers_four = four < two && !is_full(vectors, two, 2);
     if two <= MAX_BLOCK && !prefers_four {
         return problem.in_registers(short(Access::Ragged, 2), 1, two);
     }
@@ -139,7 +157,7 @@ fn clustered(problem: &Problem<'_>, tiles @ (rows, bytes): (usize, usize), vecto
         3..=4 => true,
         // A share that cannot be kept needs more loads in flight.
         _ if heavy => is_wide && bytes > parts * problem.device.shared_per_block,
-        _ => is_wide && (few_idle || block == 128),
+        _ => is_wide && (few_idle || block == 128 || alone && block == MAX_BLOCK),
     };
     problem.clustered(long(Access::Ragged, if takes_four { 4 } else { 2 }), 1, parts, block)
 }

@@ -1,9 +1,7 @@
 //! The host's side of `simt::lines`.
 
 use onstream_simt::Real;
-use onstream_simt::lines::{
-    Access as Reach, Form, Hold, Layout, Lines, Pass, RawLines, Shape, Sizes, Tiling,
-};
+use onstream_simt::lines::{Form, Hold, Layout, Lines, Pass, RawLines, Shape, Sizes, Tiling};
 
 use super::{Argument, Grid, HostForm, Launch};
 use crate::order::{Access, Mode};
@@ -50,7 +48,7 @@ impl<'a, I: Real, O: Real, const K: usize> LineOperands<'a, I, O, K> {
         let lanes = form.lanes(sizes);
         match Self::misalignment(&inputs, output, lanes) {
             Some(0) => {}
-            Some(_) if form.access == Reach::Ragged => {}
+            Some(_) if form.has_ends() => {}
             _ => return Err(refuse("the operands are not aligned for it")),
         }
         let workspace = workspace.map(|workspace| &*workspace).filter(|_| pass != Pass::Whole);
@@ -111,13 +109,10 @@ unsafe impl<I: Real, O: Real, H: Hold, const K: usize> Argument<Lines<'static, I
         inputs.iter().flatten().for_each(|input| launch.declare(input.access(Mode::Read)));
         launch.declare(output.access(Mode::Update));
         workspace.into_iter().for_each(|workspace| launch.declare(workspace));
-        if H::FORM.long {
-            launch.awaited = launch.declared - before;
-        }
+        launch.awaited = launch.declared - before;
         launch.reserve_shared(layout.shared_bytes());
-        // After a grid that about fills the chip, the next one's blocks would land unevenly.
         let releases = layout.blocks().saturating_mul(layout.block())
-            <= 384 * output.device().properties().multiprocessors;
+            <= Layout::BRIEF_THREADS * output.device().properties().multiprocessors;
         let inputs =
             inputs.map(|input| input.map_or(output.address(), DeviceSlice::address) as *const u8);
         Ok(RawLines {

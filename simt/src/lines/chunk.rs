@@ -50,6 +50,8 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Chunk<I, O, H, K
     const LANES: usize = Lines::<I, O, H, K>::LANES;
     /// How many elements of one line a load has.
     const ALONG: usize = if H::FORM.is_along() { Self::LANES } else { 1 };
+    /// How many positions a load covers.
+    const SPAN: usize = if H::FORM.is_flat() { Self::LANES } else { 1 };
     /// How many instructions a load takes: one for each line, if they are held apart.
     const APART: usize =
         if matches!(H::FORM.access, Access::Apart) { Lines::<I, O, H, K>::SIDE_BY_SIDE } else { 1 };
@@ -106,7 +108,7 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Chunk<I, O, H, K
         while load < H::FORM.loads {
             // A formula may index by the position, so that of a missing element must exist too.
             let position =
-                if run.has(load) { position + load * run.apart as usize * Self::ALONG } else { 0 };
+                if run.has(load) { position + load * run.apart as usize * Self::SPAN } else { 0 };
             // For single elements a predicate on the store costs less than a branch.
             if Self::LANES == 1 || run.has(load) {
                 for line in 0..Self::APART {
@@ -132,7 +134,8 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Chunk<I, O, H, K
     ) -> Packet {
         let mut results = [I::Wide::zeroed(); 8];
         for lane in 0..Self::LANES {
-            let (side, offset) = if H::FORM.is_along() { (0, lane) } else { (line + lane, 0) };
+            let side = if H::FORM.is_along() { 0 } else { line + lane };
+            let offset = if H::FORM.is_flat() { lane } else { 0 };
             results[lane] = formula(side, self.inputs(load, line + lane), position + offset);
         }
         let mut packet = Packet::ZERO;

@@ -1,38 +1,12 @@
 //! Lines that threads load straight from device memory.
 
 use super::chunk::{Chunk, Run, widen};
-use super::layout::SUMMARY_BYTES;
-use super::table::Table;
-use super::team::{self, Seat};
-use super::{Access, Ends, Form, Hold, Lines, Pass, Summary};
+use super::share::Share;
+use super::{Form, Hold, Lines, Pass, Summary};
 use crate::sys::{self, Packet, Space};
-use crate::{Real, block, thread};
-
-/// A thread's share of its lines.
-#[derive(Clone, Copy)]
-struct Share {
-    seat: Seat,
-    tile: usize,
-    /// The block's number among those that share the lines.
-    part: u32,
-    /// The element at which the lines start.
-    start: usize,
-    /// How many elements of the line come before its first load.
-    head: usize,
-    /// How many loads the whole line has; none if the thread has no line.
-    loads: usize,
-    /// See [`Run::lines`].
-    lines: u32,
-    /// The position of the thread's element from the ends of a ragged row, if it has one.
-    end: Option<usize>,
-}
+use crate::{Real, thread};
 
 impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, H, K> {
-    #[inline(always)]
-    fn parts(&self) -> u32 {
-        if H::FORM.long { self.raw.layout.parts.max(1) } else { 1 }
-    }
-
     /// Starts a turn of a loop over rounds. Hiding the count keeps the optimiser from giving every
     /// address a register of its own.
     #[inline(always)]
@@ -42,65 +16,6 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
             return sys::opaque(round);
         }
         round
-    }
-
-    #[inline(always)]
-    fn share(&self) -> Share {
-        let layout = &self.raw.layout;
-        let (shape, seat) = (layout.shape, Seat::new(layout, H::FORM.is_along()));
-        let (group, part) =
-            (block::rank() as u32 / self.parts(), block::rank() as u32 % self.parts());
-        let tile = group as usize * layout.teams as usize + seat.team as usize;
-        let mut share =
-            Share { seat, tile, part, start: 0, head: 0, loads: 0, lines: 1, end: None };
-        if H::FORM.is_along() {
-            let len = if tile < shape.outer { shape.len } else { 0 };
-            (share.start, share.loads) = (tile * shape.len, len / Self::LANES);
-            if matches!(H::FORM.access, Access::Ragged) {
-                let row = self.raw.output.wrapping_add(share.start * size_of::<O>());
-                let ends = Ends::new(row, size_of::<O>(), len, Self::LANES);
-                (share.head, share.loads) = (ends.head, ends.vectors);
-                share.end =
-                    Some(ends.position(seat.depth as usize)).filter(|&at| part == 0 && at < len);
-            }
-        } else {
-            // A long hold's tiles are counted in 32 bits, which divide in far less code.
-            let count = |tiles: usize| if H::FORM.long { tiles as u32 as usize } else { tiles };
-            let (tile, per_slab) = (count(tile), count(layout.tiles_per_slab));
-            // SAFETY: `Layout::new` refuses an empty shape, and a count that `count` would cut.
-            unsafe { core::hint::assert_unchecked(per_slab != 0) };
-            let (slab, within) = (tile / per_slab, tile % per_slab);
-            let line = within * seat.across as usize * Self::SIDE_BY_SIDE
-                + seat.column as usize * Self::LANES;
-            share.lines = shape.inner.wrapping_sub(line).min(u32::MAX as usize) as u32;
-            share.start = slab * shape.len * shape.inner + line;
-            share.loads = if slab < shape.outer && line < shape.inner { shape.len } else { 0 };
-        }
-        share
-    }
-
-    /// The thread's loads of a round, and the position of their first element in the line.
-    #[inline(always)]
-    fn run(&self, share: Share, round: u32) -> (Run, usize) {
-        let layout = &self.raw.layout;
-        let (apart, own) =
-            (self.parts() * layout.along, share.part * layout.along + share.seat.depth);
-        let (in_round, rounds) =
-            (H::FORM.loads as u32 * apart, if H::FORM.long { layout.rounds } else { 1 });
-        let load = |round: u32| round as usize * in_round as usize + own as usize;
-        let (pitch, position) = match H::FORM.is_along() {
-            true => (Self::LANES, share.head + load(round) * Self::LANES),
-            false => (layout.shape.inner, load(round)),
-        };
-        // Only the last two rounds can be short, so 32 bits are enough inside the loops.
-        let left_in_last = match H::FORM.long {
-            true => (share.loads as isize - load(rounds - 1) as isize).max(-2 * in_round as isize)
-                as i32,
-            false => share.loads as i32 - own as i32,
-        };
-        let left = left_in_last + ((rounds - 1 - round).min(2) * in_round) as i32;
-        let first = share.start + share.head + load(round) * pitch;
-        (Run { first, step: apart as usize * pitch, apart, left, lines: share.lines }, position)
     }
 
     /// Where the loads of `run` wait in shared memory, if their round is one that does.
@@ -157,28 +72,17 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
         }
     }
 
-    /// The inputs at the thread's element from the ends of a ragged row.
+    /// The inputs at the thread's element from the ends of its slab.
     #[inline(always)]
     fn load_end(&self, Share { start, end, .. }: Share) -> [Packet; K] {
         self.raw.inputs.map(|input| {
             let from = input.wrapping_add((start + end.unwrap_or(0)) * size_of::<I>());
-            match H::FORM.access {
+            match H::FORM.has_ends() {
                 // SAFETY: the module's note.
-                Access::Ragged => unsafe {
-                    sys::load_if(end.is_some(), Space::Global, from, size_of::<I>())
-                },
-                _ => Packet::ZERO,
+                true => unsafe { sys::load_if(end.is_some(), Space::Global, from, size_of::<I>()) },
+                false => Packet::ZERO,
             }
         })
-    }
-
-    /// The summaries that the parts of this thread's tile leave in the workspace.
-    #[inline(always)]
-    fn workspace<S: Summary>(&self, Share { seat, tile, .. }: Share) -> Table<S> {
-        let (count, sides) = (self.parts(), Self::SIDE_BY_SIDE);
-        let tile_bytes = (count * seat.across) as usize * sides * SUMMARY_BYTES;
-        let base = self.raw.workspace.wrapping_add(tile * tile_bytes);
-        Table::new(Space::Global, base, count, seat, sides)
     }
 
     #[inline(always)]
@@ -190,11 +94,11 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
         let (layout, share) = (&self.raw.layout, self.share());
         let (pass, rounds) =
             if H::FORM.long { (layout.pass, layout.rounds) } else { (Pass::Whole, 1) };
-        let Share { seat, start, end, .. } = share;
+        let Share { start, end, .. } = share;
 
         // Addresses that are ready before the wait for the previous kernel cost no time, but take
-        // registers, of which two inputs leave none.
-        let (late, waits) = (H::FORM.long && K == 1, pass != Pass::Finish);
+        // registers, of which two inputs in rounds leave none.
+        let (late, waits) = (!H::FORM.long || K == 1, pass != Pass::Finish);
         if waits && !late {
             self.start();
         }
@@ -232,28 +136,21 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
             }
             round += 1;
         };
-        if end.is_some() {
-            summaries[0] = S::of(&[summaries[0], element(widen::<I, K>(&end_inputs, 0))]);
-        }
         let own = &mut summaries[..Self::SIDE_BY_SIDE];
-        if pass == Pass::Finish {
-            self.start();
-            // SAFETY: the workspace has room for each part, which the first pass wrote.
-            unsafe { self.workspace(share).gather(own, 0, seat.depth, layout.along) };
-        }
-
-        let clustered = pass == Pass::Whole && self.parts() > 1;
-        let cluster_use = clustered.then_some(self.scope.cluster_use);
-        // SAFETY: bound with this layout, and `self` is consumed.
-        unsafe { team::merge(own, layout, seat, self.shared, cluster_use) };
-
-        if pass == Pass::Summarise {
-            for side in 0..Self::SIDE_BY_SIDE {
-                if seat.depth == 0 {
-                    // SAFETY: the workspace has room for each part, and one thread writes each entry.
-                    unsafe { self.workspace(share).write(share.part, side, summaries[side]) };
+        let of_end = || element(widen::<I, K>(&end_inputs, 0));
+        // SAFETY: `self` is consumed, so the thread merges once.
+        let of_ends_line = unsafe {
+            if Self::FOLDED {
+                self.merge_folded(share, pass, own, end.map_or(S::of(&[]), |_| of_end()))
+            } else {
+                if end.is_some() {
+                    own[0] = S::of(&[own[0], of_end()]);
                 }
+                self.merge_team(share, pass, own);
+                None
             }
+        };
+        if pass == Pass::Summarise {
             return;
         }
 
@@ -265,7 +162,8 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
         loop {
             round = Self::turn(round);
             let (run, position) = self.run(share, round);
-            let formula = |side: usize, inputs, position| formulas[side](inputs, position);
+            let formula =
+                |side: usize, inputs, position| formulas[side](inputs, self.in_line(position));
             // SAFETY: the module's note.
             unsafe { chunk.store((Space::Global, self.raw.output, run), position, formula) };
             if round == 0 {
@@ -275,7 +173,8 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
             chunk = self.fetch(self.run(share, round).0, round);
         }
         if let Some(position) = end {
-            let result = O::narrow(formulas[0](widen::<I, K>(&end_inputs, 0), position));
+            let formula = of_ends_line.map_or(formulas[0], |summary| line(summary()));
+            let result = O::narrow(formula(widen::<I, K>(&end_inputs, 0), self.in_line(position)));
             let to = self.raw.output.wrapping_add((start + position) * size_of::<O>());
             // SAFETY: the module's note.
             unsafe { sys::write(Space::Global, to, result) };

@@ -4,6 +4,7 @@ use core::marker::PhantomData;
 use core::ops::IndexMut;
 
 use super::Sizes;
+use super::layout::{SUMMARY_BYTES, WARP_SOURCES};
 
 /// How a thread reaches its elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,6 +15,8 @@ pub enum Access {
     Ragged,
     /// See [`Across`].
     Across,
+    /// See [`Folded`].
+    Folded,
     /// See [`Single`].
     Single,
     /// See [`Apart`].
@@ -41,8 +44,10 @@ impl Form {
     pub const fn lanes(self, sizes: Sizes) -> usize {
         let most = 16 / if sizes.input > sizes.output { sizes.input } else { sizes.output };
         match self.access {
-            Access::Across if most > Self::MAX_SIDE_BY_SIDE => Self::MAX_SIDE_BY_SIDE,
-            Access::Along | Access::Ragged | Access::Across => most,
+            Access::Across | Access::Folded if most > Self::MAX_SIDE_BY_SIDE => {
+                Self::MAX_SIDE_BY_SIDE
+            }
+            Access::Along | Access::Ragged | Access::Across | Access::Folded => most,
             Access::Single | Access::Apart | Access::Staged => 1,
         }
     }
@@ -50,14 +55,59 @@ impl Form {
     /// How many lines one thread works on at once.
     pub const fn side_by_side(self, sizes: Sizes) -> usize {
         match self.access {
-            Access::Across | Access::Apart => Self { access: Access::Across, ..self }.lanes(sizes),
+            Access::Across | Access::Folded | Access::Apart => {
+                Self { access: Access::Across, ..self }.lanes(sizes)
+            }
             _ => 1,
         }
+    }
+
+    /// How many lines a team of `across` columns works on, of a slab that has `inner`.
+    pub const fn lines_in_tile(self, sizes: Sizes, across: usize, inner: usize) -> usize {
+        if self.is_flat() { inner } else { across * self.side_by_side(sizes) }
+    }
+
+    /// What a team's threads along a line must be a multiple of. For a folded hold, that is the
+    /// fewest vectors that cover whole rows of `inner` elements.
+    pub const fn period(self, sizes: Sizes, inner: usize) -> usize {
+        match self.access {
+            Access::Folded => inner >> (inner | self.lanes(sizes)).trailing_zeros(),
+            _ => 1,
+        }
+    }
+
+    /// The shared memory in which a block's `team` of threads merges the summaries of `lines`, with
+    /// `peers` blocks of a cluster, itself included.
+    pub const fn exchange_bytes(
+        self,
+        sizes: Sizes,
+        lines: usize,
+        team: usize,
+        peers: usize,
+    ) -> usize {
+        // Each table has one more source, for what it merges to.
+        let entries = match self.access {
+            Access::Folded => (1 + peers) * lines + (team + 2) * self.lanes(sizes) + 2,
+            Access::Along | Access::Ragged if peers > 0 => team.div_ceil(32) + peers + WARP_SOURCES,
+            _ if peers > 0 => (team.div_ceil(32) + peers + 2) * lines,
+            _ => (team.div_ceil(32) + 1) * lines,
+        };
+        entries * SUMMARY_BYTES
     }
 
     /// Whether vectors lie along the line, which must then be a row.
     pub const fn is_along(self) -> bool {
         matches!(self.access, Access::Along | Access::Ragged)
+    }
+
+    /// Whether a team takes a whole slab, as vectors in the order of memory.
+    pub const fn is_flat(self) -> bool {
+        matches!(self.access, Access::Along | Access::Ragged | Access::Folded)
+    }
+
+    /// Whether a slab may start and end inside a vector, so that its ends are loaded singly.
+    pub const fn has_ends(self) -> bool {
+        matches!(self.access, Access::Ragged | Access::Folded)
     }
 }
 
@@ -101,6 +151,9 @@ holds! {
     Ragged;
     /// `N` vectors that each cross neighbouring lines, for an axis that is not the last.
     Across;
+    /// `N` aligned vectors of a slab that is read as one [`Ragged`] row, for long lines on a narrow
+    /// inner axis of any size. It must be [`Long`]. A formula that uses its position pays a division.
+    Folded;
     /// `N` single elements: any shape, at any alignment.
     Single;
     /// `N` single elements from each of up to four lines that are 32 apart: for short lines on an

@@ -3,6 +3,8 @@
 use super::{Access, Form};
 
 pub(super) const SUMMARY_BYTES: usize = 16;
+/// The most summaries that a warp reads at once.
+pub(super) const WARP_SOURCES: usize = 4 * 32;
 
 /// A contiguous tensor, seen around one axis as `[outer, len, inner]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,7 +51,8 @@ impl Sizes {
 }
 
 /// How threads are laid over the lines. A team has `across * along` threads: either a power of two
-/// up to 32, or the whole block.
+/// up to 32, or the whole block. For a folded hold, it is the block's first `along` threads, whose
+/// vectors must cover whole rows of a slab: `along` is a multiple of [`Form::period`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tiling {
     /// Threads in a block: a multiple of 32.
@@ -93,11 +96,13 @@ pub struct Layout {
     pub(super) along_mask: u32,
     pub(super) team_shift: u32,
     pub(super) teams: u32,
-    /// The lanes of one warp that belong to one team.
+    /// The lanes of one warp that belong to one team; for a folded hold, to one of its columns.
     pub(super) team_lanes: u32,
     /// The warps of one team.
     pub(super) team_warps: u32,
     pub(super) parts: u32,
+    /// Whether each warp gives its summary of a row to the cluster, and not to its block first.
+    pub(super) by_warp: u32,
     /// How many of the last rounds wait in shared memory.
     pub(super) kept_rounds: u32,
     /// Where in shared memory they do. The summaries that a team exchanges come before.
@@ -113,6 +118,10 @@ fn require(condition: bool, otherwise: &'static str) -> Result<(), &'static str>
 }
 
 impl Layout {
+    /// With at most this many threads for each multiprocessor, a launch lets the stream's next kernel
+    /// start at once. After a grid that about fills the chip, that one's blocks would land unevenly.
+    pub const BRIEF_THREADS: usize = 384;
+
     /// The most shared memory that a tiling may keep lines in; a device may have less.
     const MAX_KEEP: usize = 1 << 20;
 
@@ -127,15 +136,17 @@ impl Layout {
     ) -> Result<Self, &'static str> {
         Self::check(shape, sizes, form, tiling, pass)?;
         let Tiling { block, across, along, parts, keep } = tiling;
-        let (team, lanes) = (across * along, form.lanes(sizes));
-        let in_one_warp = team <= 32;
+        let (team, lanes, folded) =
+            (across * along, form.lanes(sizes), form.access == Access::Folded);
+        let in_one_warp = team <= 32 && !folded;
         let teams = if in_one_warp { block >> team.ilog2() } else { 1 };
-        let lines_in_tile = across * form.side_by_side(sizes);
-        let tiles_per_slab = (shape.inner + lines_in_tile - 1) >> lines_in_tile.ilog2();
+        let lines_in_tile = form.lines_in_tile(sizes, across, shape.inner);
+        let tiles_per_slab =
+            if folded { 1 } else { (shape.inner + lines_in_tile - 1) >> lines_in_tile.ilog2() };
         let tiles = shape.outer * tiles_per_slab;
-        require(!form.long || form.is_along() || tiles < 1 << 31, "too many tiles")?;
+        require(!form.long || form.is_flat() || tiles < 1 << 31, "too many tiles")?;
 
-        let loads = if form.is_along() { shape.len / lanes } else { shape.len };
+        let loads = if form.is_flat() { shape.len * shape.inner / lanes } else { shape.len };
         let loads_in_round = parts * along * form.loads;
         let rounds = if loads <= loads_in_round { 1 } else { loads.div_ceil(loads_in_round) };
         require(
@@ -144,13 +155,13 @@ impl Layout {
         )?;
 
         let team_warps = team.div_ceil(32);
-        // Each table has one more entry, for what it merges to.
-        let exchanged = match (pass == Pass::Whole && parts > 1, in_one_warp) {
-            (true, _) => team_warps + parts + 2,
-            (false, true) => 0,
-            (false, false) => team_warps + 1,
+        let peers = if pass == Pass::Whole && parts > 1 { parts } else { 0 };
+        let by_warp = form.is_along() && peers > 0 && peers * team_warps <= WARP_SOURCES;
+        let kept_at = if in_one_warp && peers == 0 {
+            0
+        } else {
+            form.exchange_bytes(sizes, lines_in_tile, team, peers)
         };
-        let kept_at = exchanged * lines_in_tile * SUMMARY_BYTES;
         let round_bytes = block * form.loads * lanes * sizes.read();
         let kept_rounds = if rounds > 1 { rounds.min(keep / round_bytes) } else { 0 };
 
@@ -170,9 +181,14 @@ impl Layout {
             along_mask: if in_one_warp { along as u32 - 1 } else { u32::MAX },
             team_shift: if in_one_warp { team.ilog2() } else { 31 },
             teams: teams as u32,
-            team_lanes: team.min(32) as u32,
+            team_lanes: if folded {
+                1 << (block / shape.inner).clamp(1, 32).ilog2()
+            } else {
+                team.min(32) as u32
+            },
             team_warps: team_warps as u32,
             parts: parts as u32,
+            by_warp: by_warp.into(),
             kept_rounds: kept_rounds as u32,
             kept_at: kept_at as u32,
             slabs: 0,
@@ -202,7 +218,8 @@ impl Layout {
         require(across.is_power_of_two() && across <= 32, "`across` is a power of two up to 32")?;
         require(matches!(parts, 1..=16384) && keep <= Self::MAX_KEEP, "too many parts or bytes")?;
         let team = across.saturating_mul(along);
-        let whole_block = team == block;
+        let whole_block =
+            team == block || form.access == Access::Folded && (1..block).contains(&team);
         require(
             whole_block || team.is_power_of_two() && team <= 32,
             "a team is part of a warp, or a block",
@@ -220,6 +237,13 @@ impl Layout {
             Access::Across => {
                 require(shape.inner.is_multiple_of(lanes), "lines are not whole vectors")
             }
+            Access::Folded => require(
+                form.long
+                    && across == 1
+                    && whole_block
+                    && along.is_multiple_of(form.period(sizes, shape.inner)),
+                "a folded hold is long, and its block covers whole rows of a slab",
+            ),
             Access::Single => Ok(()),
             Access::Apart => {
                 require(across == 32 && !form.long, "short lines are held a warp apart")

@@ -14,8 +14,10 @@
 
 mod chunk;
 mod direct;
+mod folded;
 mod hold;
 mod layout;
+mod share;
 mod staged;
 mod summary;
 mod table;
@@ -23,7 +25,7 @@ mod team;
 
 use core::marker::PhantomData;
 
-pub use hold::{Access, Across, Along, Apart, Form, Hold, Long, Ragged, Single, Staged};
+pub use hold::{Access, Across, Along, Apart, Folded, Form, Hold, Long, Ragged, Single, Staged};
 pub use layout::{Layout, Pass, Shape, Sizes, Tiling};
 pub use summary::{Parts, Summary};
 
@@ -61,6 +63,7 @@ unsafe impl<I: Real, O: Real, H: Hold, const K: usize> Parameter for Lines<'_, I
 
     #[inline(always)]
     unsafe fn bind(raw: RawLines<K>, scope: &Scope) -> Self::Bound<'_> {
+        scope.owes_wait.set(true);
         Lines {
             raw,
             shared: scope.take_shared(raw.layout.shared_bytes()),
@@ -75,15 +78,14 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
     const LANES: usize = H::FORM.lanes(Sizes::of::<I, O>(K));
     /// Lines that one thread works on at once.
     const SIDE_BY_SIDE: usize = H::FORM.side_by_side(Sizes::of::<I, O>(K));
+    const FOLDED: bool = matches!(H::FORM.access, Access::Folded);
 
-    /// Lets the stream's next kernel take its places while this one runs, which holds them only
-    /// briefly. A long hold may not have waited on entry, so that the second pass of a split can
-    /// load while the first still runs.
+    /// Waits for the stream's previous kernel, which the entry may have left to this: what comes
+    /// before costs no time, and the second pass of a split can load while the first still runs.
+    /// Then lets the next kernel take its places, which it holds only briefly.
     #[inline(always)]
     fn start(&self) {
-        if H::FORM.long {
-            sys::await_previous_kernel();
-        }
+        sys::await_previous_kernel();
         if H::FORM.long || self.raw.releases != 0 {
             sys::release_next_kernel();
         }
@@ -112,6 +114,7 @@ impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, 
                 "a summary has 1 to 16 bytes"
             )
         };
+        self.scope.owes_wait.set(false);
         if const { matches!(H::FORM.access, Access::Staged) } {
             self.map_staged(element, line);
         } else {

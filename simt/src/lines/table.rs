@@ -13,20 +13,27 @@ use crate::{block, warp};
 pub(super) struct Table<S> {
     space: Space,
     base: *mut u8,
-    count: u32,
+    pub count: u32,
     seat: Seat,
     /// How many lines a thread has side by side.
     sides: usize,
+    /// Whether a thread reads several sources at once, which takes registers.
+    is_wide: bool,
     summaries: PhantomData<S>,
 }
 
 impl<S: Summary> Table<S> {
     /// What one instruction can move, and at most the layout's `SUMMARY_BYTES`.
-    const ENTRY_BYTES: usize = size_of::<S>().next_multiple_of(4).next_power_of_two();
+    pub const ENTRY_BYTES: usize = size_of::<S>().next_multiple_of(4).next_power_of_two();
 
     #[inline(always)]
     pub fn new(space: Space, base: *mut u8, count: u32, seat: Seat, sides: usize) -> Self {
-        Self { space, base, count, seat, sides, summaries: PhantomData }
+        Self { space, base, count, seat, sides, is_wide: false, summaries: PhantomData }
+    }
+
+    #[inline(always)]
+    pub fn wide(self, is_wide: bool) -> Self {
+        Self { is_wide, ..self }
     }
 
     /// A table of `count` sources that starts where this one ends.
@@ -64,39 +71,74 @@ impl<S: Summary> Table<S> {
     /// # Safety
     /// The entry must be in bounds, and its write must be done.
     #[inline(always)]
-    unsafe fn read(self, source: u32, side: usize) -> S {
+    pub unsafe fn read(self, source: u32, side: usize) -> S {
         // SAFETY: the caller's promise.
         unsafe { sys::load_if(true, self.space, self.entry(source, side), Self::ENTRY_BYTES) }
             .lane(0)
     }
 
-    /// Gives the block's `summaries` to every block of the cluster, and waits for theirs.
+    /// As [`Table::read`], and the summary of nothing for a source past the last.
     ///
     /// # Safety
-    /// The table must be in bounds and have a source for each block, whose team has `along` threads
-    /// for each line. `by_mail` says that this is the kernel's only use of its cluster.
+    /// The table must be in bounds, and its writes must be done.
     #[inline(always)]
-    pub unsafe fn share(self, summaries: &[S], along: u32, by_mail: bool) {
-        let (own, mut peer, bytes) = (sys::cluster_rank(), self.seat.depth, Self::ENTRY_BYTES);
+    unsafe fn read_any(self, source: u32, side: usize) -> S {
+        // SAFETY: the caller's promise.
+        let summary = unsafe { self.read(source.min(self.count - 1), side) };
+        if source < self.count { summary } else { S::of(&[]) }
+    }
+
+    /// As [`Table::write`], to the same table in block `peer` of the cluster.
+    ///
+    /// # Safety
+    /// As for `write`; and if it goes `by_mail`, the mail must be open and this entry announced.
+    #[inline(always)]
+    pub unsafe fn send(self, (peer, by_mail): (u32, bool), source: u32, side: usize, summary: S) {
+        let (to, packet, bytes) =
+            (self.entry(source, side), Self::packet(summary), Self::ENTRY_BYTES);
+        // SAFETY: the caller's promise.
+        unsafe {
+            if by_mail {
+                sys::send_mail(peer, to, bytes, packet);
+            } else {
+                sys::store_if(true, Space::Cluster, sys::in_peer(to, peer), bytes, packet);
+            }
+        }
+    }
+
+    /// Gives the `summaries` of one of the block's `groups` of threads to every block of the cluster,
+    /// and waits for theirs. The group has `members` threads for each line.
+    ///
+    /// # Safety
+    /// The table must be in bounds and have a source for each group of the cluster.
+    /// `by_mail` says that this is the kernel's only use of its cluster.
+    #[inline(always)]
+    pub unsafe fn share(
+        self,
+        summaries: &[S],
+        (member, members): (u32, u32),
+        (group, groups): (u32, u32),
+        by_mail: bool,
+    ) {
+        let (own, mut peer, bytes) =
+            (sys::cluster_rank() * groups + group, member, Self::ENTRY_BYTES);
         // SAFETY: the caller's promise; each entry of this block goes to each peer once.
         unsafe {
             if by_mail {
                 sys::open_mail();
             }
-            while peer < self.count {
+            while peer * groups < self.count {
                 sys::keep_rolled();
-                if by_mail && self.seat.column == 0 {
-                    sys::announce_mail(peer, self.seat.across * (self.sides * bytes) as u32);
+                if by_mail && self.seat.column == 0 && group == 0 {
+                    sys::announce_mail(
+                        peer,
+                        groups * self.seat.across * (self.sides * bytes) as u32,
+                    );
                 }
                 for side in 0..self.sides {
-                    let (to, packet) = (self.entry(own, side), Self::packet(summaries[side]));
-                    if by_mail {
-                        sys::send_mail(peer, to, bytes, packet);
-                    } else {
-                        sys::store_if(true, Space::Cluster, sys::in_peer(to, peer), bytes, packet);
-                    }
+                    self.send((peer, by_mail), own, side, summaries[side]);
                 }
-                peer += along;
+                peer += members;
             }
         }
         if by_mail { sys::await_mail() } else { sys::cluster_sync() }
@@ -108,19 +150,25 @@ impl<S: Summary> Table<S> {
     /// The table must be in bounds, and its writes must be done.
     #[inline(always)]
     pub unsafe fn gather(self, summaries: &mut [S], first_side: usize, first: u32, step: u32) {
-        // SAFETY: the caller's promise.
-        let read = |source, side| unsafe { self.read(source, first_side + side) };
         for side in 0..summaries.len() {
-            let own = read(first.min(self.count - 1), side);
-            summaries[side] = if first < self.count { own } else { S::of(&[]) };
+            // SAFETY: the caller's promise.
+            summaries[side] = unsafe { self.read_any(first, first_side + side) };
         }
         let mut source = first + step;
         while source < self.count {
             sys::keep_rolled();
             for side in 0..summaries.len() {
-                summaries[side] = S::of(&[summaries[side], read(source, side)]);
+                // SAFETY: the caller's promise.
+                let (total, read) = (summaries[side], |steps: u32| unsafe {
+                    self.read_any(source + steps * step, first_side + side)
+                });
+                summaries[side] = if self.is_wide {
+                    S::of(&[total, read(0), read(1), read(2)])
+                } else {
+                    S::of(&[total, read(0)])
+                };
             }
-            source += step;
+            source += if self.is_wide { 3 * step } else { step };
         }
     }
 

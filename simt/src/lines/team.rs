@@ -1,10 +1,12 @@
 //! Merging summaries across the threads that share a line.
 
+use super::layout::SUMMARY_BYTES;
+use super::share::Share;
 use super::table::Table;
-use super::{Layout, Parts, Summary};
+use super::{Hold, Layout, Lines, Parts, Pass, Summary};
 use crate::parameter::Rules;
 use crate::sys::{self, Packet, Space};
-use crate::{Float, Plain, block, warp};
+use crate::{Float, Plain, Real, block, warp};
 
 /// A thread's place in its team.
 #[derive(Clone, Copy)]
@@ -84,41 +86,72 @@ impl<S: Copy> Parts<S> for Lanes<S> {
     }
 }
 
-/// Gives every thread of a team the summaries of its whole lines, from those of its own shares.
-/// `cluster_use` is the kernel's, if the blocks of a cluster share the lines.
-///
-/// # Safety
-/// `shared` must be the block's shared memory for `layout`, and each thread may call this once.
-#[cfg_attr(target_arch = "nvptx64", inline(always))]
-pub(super) unsafe fn merge<S: Summary>(
-    summaries: &mut [S],
-    layout: &Layout,
-    seat: Seat,
-    shared: *mut u8,
-    cluster_use: Option<u32>,
-) {
-    let sides = summaries.len();
-    let mut table = Table::new(Space::Shared, shared, layout.team_warps, seat, sides);
-    for side in 0..sides {
-        summaries[side] = seat.merge_lanes(layout.team_lanes, summaries[side]);
+impl<I: Real, O: Real<Wide = I::Wide>, H: Hold, const K: usize> Lines<'_, I, O, H, K> {
+    /// Whether the blocks of a cluster exchange summaries by mail; `None` if they share no lines.
+    #[inline(always)]
+    pub(super) fn cluster_mail(&self, pass: Pass) -> Option<bool> {
+        let is_clustered = pass == Pass::Whole && self.parts() > 1;
+        is_clustered.then_some(self.scope.cluster_use == Rules::ONE_EXCHANGE)
     }
-    if layout.team_warps > 1 {
-        if (warp::lane() as u32) < seat.across {
-            for side in 0..sides {
-                // SAFETY: the layout has room for an entry of each warp.
-                unsafe { table.write(warp::index() as u32, side, summaries[side]) };
+
+    /// Replaces the summaries of a thread's own shares by those of its whole lines. The first pass
+    /// of a split leaves those of the block in the workspace.
+    ///
+    /// # Safety
+    /// Each thread may call this once.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    pub(super) unsafe fn merge_team<S: Summary>(
+        &self,
+        share: Share,
+        pass: Pass,
+        summaries: &mut [S],
+    ) {
+        let (layout, seat, sides) = (&self.raw.layout, share.seat, Self::SIDE_BY_SIDE);
+        let workspace = || {
+            let tile_bytes = (self.parts() * seat.across) as usize * sides * SUMMARY_BYTES;
+            let base = self.raw.workspace.wrapping_add(share.tile * tile_bytes);
+            Table::new(Space::Global, base, self.parts(), seat, sides)
+        };
+        let by_warp = H::FORM.long && seat.rows && layout.by_warp != 0;
+        if pass == Pass::Finish {
+            self.start();
+            // SAFETY: the workspace has room for each part, which the first pass wrote.
+            unsafe { workspace().gather(summaries, 0, seat.depth, layout.along) };
+        }
+
+        let mut table = Table::new(Space::Shared, self.shared, layout.team_warps, seat, sides);
+        for side in 0..sides {
+            summaries[side] = seat.merge_lanes(layout.team_lanes, summaries[side]);
+        }
+        if layout.team_warps > 1 && !by_warp {
+            if (warp::lane() as u32) < seat.across {
+                for side in 0..sides {
+                    // SAFETY: the layout has room for an entry of each warp.
+                    unsafe { table.write(warp::index() as u32, side, summaries[side]) };
+                }
+            }
+            block::sync();
+            // SAFETY: written before the barrier.
+            unsafe { table.merge(summaries) };
+        }
+        if let Some(by_mail) = self.cluster_mail(pass) {
+            let (member, group @ (_, groups)) = match by_warp {
+                true => ((warp::lane() as u32, 32), (warp::index() as u32, layout.team_warps)),
+                false => ((seat.depth, layout.along), (0, 1)),
+            };
+            table = table.next(layout.parts * groups).wide(seat.rows);
+            // SAFETY: the layout has room for an entry of each group, which `share` has waited for.
+            unsafe {
+                table.share(summaries, member, group, by_mail);
+                table.merge(summaries);
             }
         }
-        block::sync();
-        // SAFETY: written before the barrier.
-        unsafe { table.merge(summaries) };
-    }
-    if let Some(cluster_use) = cluster_use {
-        table = table.next(layout.parts);
-        // SAFETY: the layout has room for an entry of each block, which `share` has waited for.
-        unsafe {
-            table.share(summaries, layout.along, cluster_use == Rules::ONE_EXCHANGE);
-            table.merge(summaries);
+
+        if pass == Pass::Summarise && seat.depth == 0 {
+            for side in 0..sides {
+                // SAFETY: the workspace has room for each part, and one thread writes each entry.
+                unsafe { workspace().write(share.part, side, summaries[side]) };
+            }
         }
     }
 }

@@ -1,11 +1,11 @@
 //! A kernel's panic is an ordinary error.
 
-use onstream::simt::lines::{Hold, Long, Pass, Ragged, Shape, Tiling};
+use onstream::simt::lines::{Folded, Hold, Long, Pass, Ragged, Shape, Tiling};
 use onstream::{Buffer, ErrorKind, Fault, Grid, LineOperands, Result};
 use onstream_tests::{assert_error, gpu, setup, setup_unchecked};
 
 mod kernels {
-    use onstream::simt::lines::{Lines, Long, Ragged};
+    use onstream::simt::lines::{Folded, Hold, Lines, Long, Ragged};
     use onstream::simt::prelude::*;
 
     pub const GATHER_LINE: u32 = line!() + 4;
@@ -50,12 +50,12 @@ mod kernels {
     }
 
     /// Divides by a row's sum. Threads from `first` up to `end` fail before, in or after summing.
-    #[kernel(max_block = 64)]
-    pub fn fail_in_lines(
+    #[kernel(max_block = 64, for H in [Long<Ragged<2>>, Long<Folded<2>>])]
+    pub fn fail_in_lines<H: Hold>(
         stage: u32,
         first: usize,
         end: usize,
-        lines: Lines<f32, f32, Long<Ragged<2>>, 1>,
+        lines: Lines<f32, f32, H, 1>,
     ) {
         let reach = move |now| {
             assert!(now != stage || !(first..end).contains(&thread::global_rank()), "planted");
@@ -74,8 +74,8 @@ mod kernels {
     }
 
     /// The same sums, in a kernel that has another use for its cluster.
-    #[kernel(max_block = 64)]
-    pub fn lines_and_a_barrier(lines: Lines<f32, f32, Long<Ragged<2>>, 1>, cluster: Cluster) {
+    #[kernel(max_block = 64, for H in [Long<Ragged<2>>, Long<Folded<2>>])]
+    pub fn lines_and_a_barrier<H: Hold>(lines: Lines<f32, f32, H, 1>, cluster: Cluster) {
         cluster.sync();
         lines.map(|[x]| x, |sum| move |[x], _| x / sum);
     }
@@ -218,19 +218,24 @@ fn nothing_hangs_at_a_barrier_in_a_block_or_a_cluster() -> Result<()> {
     Ok(())
 }
 
-#[test]
-fn nothing_hangs_in_the_exchange_of_a_line() -> Result<()> {
+fn fail_in_the_exchange<H: Hold>(inner: usize) -> Result<()>
+where
+    kernels::fail_in_lines<H>: onstream::Kernel,
+    kernels::lines_and_a_barrier<H>: onstream::Kernel,
+{
     let fixture = setup()?;
-    let (shape, parts) =
-        (Shape { outer: 2, len: 4096, inner: 1 }, fixture.device.properties().max_cluster.min(4));
+    let (shape, parts) = (
+        Shape { outer: 2, len: 4096 / inner, inner },
+        fixture.device.properties().max_cluster.min(4),
+    );
     let tiling = Tiling { block: 64, across: 1, along: 64, parts, keep: 0 };
-    let how = (Long::<Ragged<2>>::FORM, tiling, Pass::Whole);
+    let how = (H::FORM, tiling, Pass::Whole);
     let (x, mut y) = (Buffer::filled(3.0_f32, 2 * 4096)?, Buffer::zeros(2 * 4096)?);
     // One thread, a warp, a whole block, and all.
     for (first, end) in [(70, 71), (64, 96), (64, 128), (0, 512)] {
         for stage in 0..3 {
             let lines = LineOperands::new([Some(&x)], &mut y, shape, how, None)?;
-            kernels::fail_in_lines(lines.grid(), stage, first, end, lines)?;
+            kernels::fail_in_lines::<H>(lines.grid(), stage, first, end, lines)?;
             assert_eq!(fault(fixture.stream.synchronize()).message.unwrap(), "planted");
             fixture.stream.recover()?;
             y.recover();
@@ -240,12 +245,18 @@ fn nothing_hangs_in_the_exchange_of_a_line() -> Result<()> {
         y.fill(0.0)?;
         let lines = LineOperands::new([Some(&x)], &mut y, shape, how, None)?;
         match with_barrier {
-            false => kernels::fail_in_lines(lines.grid(), 9, 0, 0, lines)?,
-            true => kernels::lines_and_a_barrier(lines.grid(), lines)?,
+            false => kernels::fail_in_lines::<H>(lines.grid(), 9, 0, 0, lines)?,
+            true => kernels::lines_and_a_barrier::<H>(lines.grid(), lines)?,
         }
-        assert_eq!(y.to_vec()?, [1.0 / 4096.0; 2 * 4096]);
+        assert_eq!(y.to_vec()?, [1.0 / shape.len as f32; 2 * 4096]);
     }
     Ok(())
+}
+
+#[test]
+fn nothing_hangs_in_the_exchange_of_a_line() -> Result<()> {
+    fail_in_the_exchange::<Long<Ragged<2>>>(1)?;
+    fail_in_the_exchange::<Long<Folded<2>>>(2)
 }
 
 #[test]

@@ -8,15 +8,17 @@ const KIB: usize = 1024;
 
 pub fn all(shape: Shape, sizes: Sizes, device: &Properties) -> Vec<Plan> {
     let mut plans = Vec::new();
-    for &form in onstream_kernels::FORMS.iter().filter(|form| suits(form.access, shape)) {
-        let loads = if form.is_along() { shape.len / form.lanes(sizes) } else { shape.len };
+    for &form in onstream_kernels::FORMS.iter().filter(|form| suits(**form, shape)) {
+        let loads =
+            if form.is_flat() { shape.len * shape.inner / form.lanes(sizes) } else { shape.len };
         let needed = loads.div_ceil(form.loads).max(1);
         let columns = (shape.inner / form.side_by_side(sizes)).next_power_of_two();
         for across in [1, 2, 4, 8, 16, 32] {
             let mut search = Search { shape, sizes, form, across, needed, plans: &mut plans };
             match form.access {
                 Access::Staged if across == 1 => search.staged(),
-                Access::Staged => {}
+                Access::Folded if across == 1 => search.in_rounds(device),
+                Access::Staged | Access::Folded => {}
                 _ if across > columns || across < columns.min(4) => {}
                 _ if form.long => search.in_rounds(device),
                 _ => search.in_registers(),
@@ -31,14 +33,17 @@ pub fn all(shape: Shape, sizes: Sizes, device: &Properties) -> Vec<Plan> {
     plans
 }
 
-/// Single elements never beat vectors across lines, or along a long row.
-fn suits(access: Access, shape: Shape) -> bool {
-    let across = shape.inner > 1 && shape.inner.is_multiple_of(4);
-    match access {
-        Access::Across => across,
-        Access::Apart if shape.len == 1 => true,
-        Access::Single | Access::Apart => !across && (shape.inner > 1 || shape.len <= 2048),
-        _ => true,
+/// Leaves out what never wins. Single elements beat vectors only where few threads have work.
+fn suits(form: Form, Shape { outer, len, inner }: Shape) -> bool {
+    let has_vectors = if inner == 1 { len > 2048 } else { inner.is_multiple_of(4) };
+    match form.access {
+        _ if form.long && len < 32 => false,
+        Access::Across => inner.is_multiple_of(4),
+        Access::Folded => inner > 1,
+        Access::Single if form.long && inner < 128 => false,
+        Access::Single | Access::Apart => !has_vectors || len == 1 || outer * len * inner < 1 << 20,
+        Access::Along | Access::Ragged => inner == 1,
+        Access::Staged => true,
     }
 }
 
@@ -70,9 +75,7 @@ impl Search<'_> {
     fn in_registers(&mut self) {
         let along = self.needed.next_power_of_two();
         if self.across * along <= 32 {
-            [32, 64, 128, 256, 512]
-                .into_iter()
-                .for_each(|block| self.add(block, along, 1, 0, false));
+            [64, 128, 256, 512].into_iter().for_each(|block| self.add(block, along, 1, 0, false));
         } else {
             let block = (self.across * self.needed).next_multiple_of(32);
             self.add(block, block / self.across, 1, 0, false);
@@ -81,9 +84,12 @@ impl Search<'_> {
 
     fn in_rounds(&mut self, device: &Properties) {
         let Self { shape, sizes, form, across, needed, .. } = *self;
-        let tiles = shape.outer * shape.inner.div_ceil(across * form.side_by_side(sizes));
-        for block in [64, 128, 256, 512] {
-            let along = block / across;
+        let tiles =
+            shape.outer * shape.inner.div_ceil(form.lines_in_tile(sizes, across, shape.inner));
+        let period = form.period(sizes, shape.inner);
+        for threads in [64, 128, 256, 512].into_iter().filter(|&threads| threads >= period) {
+            let along = threads / across / period * period;
+            let block = (across * along).next_multiple_of(32);
             let round_bytes = block * form.loads * form.lanes(sizes) * sizes.read();
             for parts in [1, 2, 4, 8, 16].into_iter().filter(|parts| parts * along < 2 * needed) {
                 let bytes = needed.div_ceil(parts * along) * round_bytes;

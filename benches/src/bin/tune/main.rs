@@ -1,6 +1,7 @@
 //! Times every sensible softmax plan for some shapes, beside the one that the rule chooses.
 //!
-//! It reads lines of `f32|bf16 forward|backward OUTER LEN INNER`, and writes a CSV row for each plan.
+//! It reads lines of `f32|bf16 [log_]forward|[log_]backward OUTER LEN INNER`, and writes
+//! a CSV row for each plan.
 
 mod candidates;
 
@@ -32,8 +33,8 @@ fn main() -> anyhow::Result<()> {
         let shape = Shape { outer: outer.parse()?, len: len.parse()?, inner: inner.parse()? };
         let label = line.split_whitespace().collect::<Vec<_>>().join(",");
         match dtype {
-            "f32" => single.sweep(&label, shape, direction == "backward", device.properties())?,
-            "bf16" => half.sweep(&label, shape, direction == "backward", device.properties())?,
+            "f32" => single.sweep(&label, shape, direction, device.properties())?,
+            "bf16" => half.sweep(&label, shape, direction, device.properties())?,
             _ => bail!("the dtype of {line:?} is neither f32 nor bf16"),
         }
     }
@@ -57,11 +58,12 @@ impl<T: Precision<T>> Data<T> {
         &mut self,
         label: &str,
         shape: Shape,
-        backward: bool,
+        direction: &str,
         device: &Properties,
     ) -> anyhow::Result<()> {
         let elements =
             shape.elements().filter(|&it| it <= ROTATION).context("the shape is too large")?;
+        let (log, backward) = (direction.starts_with("log_"), direction.ends_with("backward"));
         let sizes = Sizes::of::<T, T>(if backward { 2 } else { 1 });
         let pitch = elements.next_multiple_of(256).min(ROTATION);
         let (sets, calls) =
@@ -74,7 +76,7 @@ impl<T: Precision<T>> Data<T> {
                 let [x, dy] = self.inputs.each_ref().map(|input| input.slice(range.clone()));
                 let (x, dy, mut output) = (x?, dy?, self.output.slice_mut(range)?);
                 let mut softmax =
-                    Softmax::new(&[shape.outer, shape.len, shape.inner], 1)?.plan(plan);
+                    Softmax::new(&[shape.outer, shape.len, shape.inner], 1)?.log(log).plan(plan);
                 if backward {
                     softmax.backward_into(&x, &dy, &mut output)
                 } else {

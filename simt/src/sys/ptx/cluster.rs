@@ -4,7 +4,7 @@ use core::arch::asm;
 
 use super::memory::tagged;
 use super::support::{BLOCKS_LEFT, THREADS_LEFT, control};
-use super::{active_mask, await_previous_kernel, block_sync, keep_rolled, mailbox, write};
+use super::{active_mask, block_sync, keep_rolled, mailbox, write};
 use crate::parameter::Rules;
 use crate::sys::{AtomicBits, AtomicOp, Space};
 use crate::{block, thread};
@@ -110,8 +110,6 @@ pub(super) fn is_last_to_leave() -> bool {
 /// See the note in `crate::cluster`.
 #[inline(always)]
 pub fn leave_cluster(cluster_use: u32) {
-    // A kernel with a long hold may not have waited yet, and must not end before the previous one.
-    await_previous_kernel();
     if cluster_size() == 1 {
         return;
     }
@@ -123,6 +121,9 @@ pub fn leave_cluster(cluster_use: u32) {
             keep_rolled();
             count(Space::Cluster, in_peer(control(BLOCKS_LEFT), rank), 1);
         }
+        // Meeting first lets blocks that end together pass one barrier together. racecheck can hang
+        // on a block that exits while others are at one.
+        cluster_meet();
         while count(Space::Shared, control(BLOCKS_LEFT), 0) != cluster_size() {
             cluster_meet();
         }

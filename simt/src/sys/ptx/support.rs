@@ -6,7 +6,7 @@ use core::fmt::{self, Write};
 use core::panic::{Location, PanicInfo};
 
 use super::memory::tagged;
-use super::{block_index, leave_cluster, thread_index};
+use super::{await_previous_kernel, block_index, leave_cluster, thread_index};
 use crate::fault::{FaultRecord, Site, Ticket};
 use crate::sys::{AtomicBits, AtomicOp, Space};
 
@@ -75,6 +75,8 @@ fn fail(at: &Location<'_>, message: &str, out_of_bounds: bool, index: usize, len
     unsafe {
         asm!("mov.u32 {}, onstream_cluster_use;", out(reg32) cluster_use, options(nomem, nostack))
     };
+    // As in `Scope::leave`.
+    await_previous_kernel();
     leave_cluster(cluster_use);
     // SAFETY: ends the thread; barriers and shuffles do not wait for threads that have exited.
     unsafe { asm!("exit;", options(noreturn)) }

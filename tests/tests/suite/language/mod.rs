@@ -4,6 +4,7 @@ mod arguments;
 mod codegen;
 mod collectives;
 mod helpers;
+mod lines;
 mod math;
 mod outputs;
 mod rust;

@@ -29,7 +29,15 @@ fn every_precision_on_every_kind_of_shape() -> Result<()> {
         [2, 5003, 1],
         [1, 70_000, 1],
     ];
-    let inner = [[3, 21, 256], [2, 700, 4], [1, 300, 33], [40, 5, 3], [1, 9000, 8]];
+    let inner = [
+        [3, 21, 256],
+        [2, 700, 4],
+        [1, 300, 33],
+        [40, 5, 3],
+        [1, 9000, 8],
+        [3, 5003, 7],
+        [1, 2100, 132],
+    ];
     for (shape, log) in
         rows.into_iter().chain(inner).flat_map(|shape| [(shape, false), (shape, true)])
     {
@@ -60,7 +68,7 @@ fn m4_operands_at_any_offset() -> Result<()> {
             [0, 0, offset, 0],
             [0, 0, 0, offset],
         ] {
-            for shape in [[3, 1999, 1], [5, 64, 1], [2, 9, 16]] {
+            for shape in [[3, 1999, 1], [5, 64, 1], [2, 9, 16], [2, 2101, 3]] {
                 let case = Case { offsets, ..Case::new(shape) };
                 case.check::<f32, f32>()
                     .and(case.check::<f16, f16>())
@@ -174,9 +182,15 @@ fn m12_every_run_gives_the_same_bits() -> Result<()> {
 #[test]
 fn in_place_in_a_graph_and_with_a_given_workspace() -> Result<()> {
     let fixture = setup_unchecked()?;
-    for shape in
-        [[50, 10, 1], [4, 1024, 1], [3, 4097, 1], [2, 150_000, 1], [1, 2_500_000, 1], [2, 600, 12]]
-    {
+    for shape in [
+        [50, 10, 1],
+        [4, 1024, 1],
+        [3, 4097, 1],
+        [2, 150_000, 1],
+        [1, 2_500_000, 1],
+        [2, 600, 12],
+        [2, 90_001, 7],
+    ] {
         let case = Case::new(shape);
         let (mut x, mut dy) = (
             Buffer::from_slice(&case.random::<f32>(5, 9.0))?,

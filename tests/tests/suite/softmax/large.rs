@@ -11,9 +11,13 @@ use super::oracle::Case;
 #[ignore = "needs a GPU with 40 GB"]
 fn m2_first_and_last_slabs_equal_those_computed_alone() -> Result<()> {
     let fixture = setup_gpu()?;
-    for [outer, len, inner] in
-        [[85_600, 50_259, 1], [1_100_000_000, 2, 1], [34_000_000, 128, 1], [4_200_000, 16, 64]]
-    {
+    for [outer, len, inner] in [
+        [85_600, 50_259, 1],
+        [1_100_000_000, 2, 1],
+        [34_000_000, 128, 1],
+        [4_200_000, 16, 64],
+        [43_000, 14_287, 7],
+    ] {
         let (slab, total) = (len * inner, outer * len * inner);
         let alone = Case::new([1, len, inner]);
         let ends =
@@ -38,21 +42,27 @@ fn m2_first_and_last_slabs_equal_those_computed_alone() -> Result<()> {
 
 #[test]
 #[ignore = "needs a GPU with 40 GB"]
-fn one_row_of_five_billion() -> Result<()> {
+fn one_row_or_slab_of_five_billion() -> Result<()> {
     let fixture = setup_gpu()?;
-    let len = 5_000_000_003;
-    let mut x = Buffer::<f16>::zeros(len)?;
-    x.slice_mut(len - 1..)?.fill(f16::nearest(20.0))?;
-    let y: Buffer<f32> = Softmax::new(&[len], 0)?.forward(&x)?;
-    let sum = (len - 1) as f64 + 20_f64.exp();
-    for (index, exact) in
-        [(0, 1.0 / sum), (1 << 32, 1.0 / sum), (len - 2, 1.0 / sum), (len - 1, 20_f64.exp() / sum)]
-    {
-        let found = y.slice(index..=index)?.to_vec()?[0].exact();
-        assert!((found / exact - 1.0).abs() < 1e-5, "{found} is not {exact}");
+    for (len, inner) in [(5_000_000_003, 1), (1_700_000_003, 3)] {
+        let last = len * inner - 1;
+        let mut x = Buffer::<f16>::zeros(last + 1)?;
+        x.slice_mut(last..)?.fill(f16::nearest(20.0))?;
+        let y: Buffer<f32> = Softmax::new(&[len, inner], 0)?.forward(&x)?;
+        let sum = (len - 1) as f64 + 20_f64.exp();
+        for index in [0, inner - 1, 1 << 32, last - inner, last] {
+            let exact = match index {
+                _ if index == last => 20_f64.exp() / sum,
+                _ if index % inner == inner - 1 => 1.0 / sum,
+                _ => 1.0 / len as f64,
+            };
+            let found = y.slice(index..=index)?.to_vec()?[0].exact();
+            assert!((found / exact - 1.0).abs() < 1e-5, "{found} is not {exact}");
+        }
+        drop((x, y));
+        fixture.device.release_cache()?;
     }
-    drop((x, y));
-    fixture.device.release_cache()
+    Ok(())
 }
 
 /// A busy chip delays stores, which shows an exchange that reads too early.
@@ -60,7 +70,7 @@ fn one_row_of_five_billion() -> Result<()> {
 #[ignore = "needs a GPU"]
 fn thousands_of_clusters_exchange_their_own_sums() -> Result<()> {
     let _fixture = setup_gpu()?;
-    for shape in [[4096, 8192, 1], [200, 131_072, 1], [1, 4096, 4096]] {
+    for shape in [[4096, 8192, 1], [200, 131_072, 1], [1, 4096, 4096], [200, 30_011, 7]] {
         Case::new(shape).check::<f32, f32>()?;
     }
     Ok(())

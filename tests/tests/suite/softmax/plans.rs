@@ -31,6 +31,8 @@ fn random_tilings_of_every_hold() -> Result<()> {
                 1
             } else if form.access == Access::Apart {
                 random.usize(1..300)
+            } else if form.access == Access::Folded {
+                1 + (random.usize(..160) >> random.u32(..6))
             } else {
                 random.usize(1..20) * if form.access == Access::Across { 4 } else { 1 }
             };
@@ -41,7 +43,11 @@ fn random_tilings_of_every_hold() -> Result<()> {
             };
             let (block, across, split) =
                 (32 * random.usize(1..6), 1 << random.u32(..6), random.u32(..4) == 0);
-            let along = if random.bool() { block / across } else { 1 << random.u32(..6) };
+            let along = match form.access {
+                Access::Folded => inner * random.usize(1..=block.div_ceil(inner)),
+                _ if random.bool() => block / across,
+                _ => 1 << random.u32(..6),
+            };
             let most_parts =
                 if split { 40 } else { fixture.device.properties().max_cluster.min(6) };
             let parts = if random.bool() { 1 } else { random.usize(1..=most_parts) };
@@ -57,7 +63,7 @@ fn random_tilings_of_every_hold() -> Result<()> {
             }) {
                 let offsets = match form.access {
                     Access::Along | Access::Across => [0; 4],
-                    Access::Ragged => [random.usize(..8); 4],
+                    Access::Ragged | Access::Folded => [random.usize(..8); 4],
                     Access::Single | Access::Apart | Access::Staged => {
                         [(); 4].map(|()| random.usize(..8))
                     }
@@ -119,7 +125,9 @@ fn the_rule_gives_a_valid_plan_for_any_shape() -> Result<()> {
             Access::Along | Access::Across => {
                 assert_eq!(alignment, Alignment::Aligned, "{}", about())
             }
-            Access::Ragged => assert_ne!(alignment, Alignment::Mixed, "{}", about()),
+            Access::Ragged | Access::Folded => {
+                assert_ne!(alignment, Alignment::Mixed, "{}", about())
+            }
             Access::Single | Access::Apart | Access::Staged => {}
         }
     }
