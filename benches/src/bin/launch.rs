@@ -215,7 +215,9 @@ fn threads(device: Device, function: &CudaFunction) -> Result<()> {
 fn first(stream: &Stream) -> Result<()> {
     let x = random::<f32>(1 << 22)?;
     stream.synchronize()?;
-    for shape in [[4096, 1024, 1], [32768, 128, 1], [32, 131_072, 1], [1, 2048, 2048]] {
+    for shape in
+        [[4096, 1024, 1], [32768, 128, 1], [32, 131_072, 1], [1, 2048, 2048], [8, 65_536, 8]]
+    {
         let start = Instant::now();
         softmax(&x, &shape, 1).and_then(|_| stream.synchronize())?;
         println!("first softmax of {shape:?}: {:.0?}", start.elapsed());
