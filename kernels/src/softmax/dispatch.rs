@@ -24,7 +24,12 @@ pub trait Precision<Y: Real>: Real {
 /// Calls `$macro` with the holds that the kernels list, after its other arguments.
 macro_rules! with_holds {
     ($macro:ident!($($arguments:tt)*)) => {
-        $macro! { $($arguments)* [Along<1>, Along<2>, Ragged<2>, Ragged<4>, Long<Ragged<2>>, Long<Ragged<4>>, Staged<2>, Staged<4>, Staged<8>, Staged<12>, Across<4>, Across<8>, Long<Across<4>>, Long<Folded<4>>, Single<4>, Single<16>, Long<Single<8>>, Apart<1>, Apart<2>, Apart<4>, Apart<8>] }
+        $macro! { $($arguments)* [
+            Along<1>, Along<2>, Ragged<2>, Ragged<4>, Long<Ragged<2>>, Long<Ragged<4>>,
+            Staged<2>, Staged<4>, Staged<8>, Staged<12>, Across<4>, Across<8>, Long<Across<4>>,
+            Long<Folded<4>>, Single<4>, Single<16>, Long<Single<8>>,
+            Apart<1>, Apart<2>, Apart<4>, Apart<8>
+        ] }
     };
 }
 

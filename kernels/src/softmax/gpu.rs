@@ -53,7 +53,12 @@ const fn min_blocks<X, Y, H: Hold>(inputs: usize) -> usize {
     max_block = 512,
     min_blocks = min_blocks::<X, Y, H>(1),
     for (X, Y) in [(f32, f32), (f64, f64), (f16, f16), (bf16, bf16), (f16, f32), (bf16, f32)],
-    for H in [Along<1>, Along<2>, Ragged<2>, Ragged<4>, Long<Ragged<2>>, Long<Ragged<4>>, Staged<2>, Staged<4>, Staged<8>, Staged<12>, Across<4>, Across<8>, Long<Across<4>>, Long<Folded<4>>, Single<4>, Single<16>, Long<Single<8>>, Apart<1>, Apart<2>, Apart<4>, Apart<8>],
+    for H in [
+        Along<1>, Along<2>, Ragged<2>, Ragged<4>, Long<Ragged<2>>, Long<Ragged<4>>,
+        Staged<2>, Staged<4>, Staged<8>, Staged<12>, Across<4>, Across<8>, Long<Across<4>>,
+        Long<Folded<4>>, Single<4>, Single<16>, Long<Single<8>>,
+        Apart<1>, Apart<2>, Apart<4>, Apart<8>
+    ],
     for LOG in [false, true],
 )]
 pub fn softmax<X: Real, Y: Real<Wide = X::Wide>, H: Hold, const LOG: bool>(
@@ -77,7 +82,12 @@ pub fn softmax<X: Real, Y: Real<Wide = X::Wide>, H: Hold, const LOG: bool>(
     max_block = 512,
     min_blocks = min_blocks::<X, Y, H>(2),
     for (X, Y) in [(f32, f32), (f64, f64), (f16, f16), (bf16, bf16), (f16, f32), (bf16, f32)],
-    for H in [Along<1>, Along<2>, Ragged<2>, Ragged<4>, Long<Ragged<2>>, Long<Ragged<4>>, Staged<2>, Staged<4>, Staged<8>, Staged<12>, Across<4>, Across<8>, Long<Across<4>>, Long<Folded<4>>, Single<4>, Single<16>, Long<Single<8>>, Apart<1>, Apart<2>, Apart<4>, Apart<8>],
+    for H in [
+        Along<1>, Along<2>, Ragged<2>, Ragged<4>, Long<Ragged<2>>, Long<Ragged<4>>,
+        Staged<2>, Staged<4>, Staged<8>, Staged<12>, Across<4>, Across<8>, Long<Across<4>>,
+        Long<Folded<4>>, Single<4>, Single<16>, Long<Single<8>>,
+        Apart<1>, Apart<2>, Apart<4>, Apart<8>
+    ],
     for LOG in [false, true],
 )]
 pub fn softmax_backward<X: Real, Y: Real<Wide = X::Wide>, H: Hold, const LOG: bool>(
