@@ -3,6 +3,7 @@
 //! The thresholds come from `benches`' `tune`, which times every plan for a shape.
 
 mod columns;
+mod emulated;
 mod problem;
 mod rows;
 mod slabs;
@@ -55,6 +56,11 @@ impl Plan {
     #[inline]
     pub fn choose(shape: Shape, sizes: Sizes, alignment: Alignment, device: &Properties) -> Self {
         let problem = Problem { shape, sizes, alignment, device };
+        if device.emulated
+            && let Some(plan) = emulated::choose(&problem)
+        {
+            return plan;
+        }
         if shape.inner == 1 { rows::choose(&problem) } else { columns::choose(&problem) }
     }
 

@@ -67,6 +67,12 @@ impl Problem<'_> {
         self.sizes.read() > self.sizes.written()
     }
 
+    /// The smallest team for a ragged row, whose ends take a thread for each element.
+    #[inline]
+    pub fn fewest_for_ends(&self) -> usize {
+        (2 * (short(Access::Ragged, 1).lanes(self.sizes) - 1)).next_power_of_two()
+    }
+
     /// Too small to fill the chip, so that what counts is the time of one thread.
     #[inline]
     pub fn is_small(&self) -> bool {

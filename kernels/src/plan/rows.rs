@@ -9,13 +9,7 @@ use super::{Alignment, Plan, columns};
 pub fn choose(problem: &Problem<'_>) -> Plan {
     let (len, lanes) = (problem.shape.len, short(Access::Along, 1).lanes(problem.sizes));
     let vectors = len >> lanes.trailing_zeros();
-    // The ends of a row take a thread for each element.
-    let fewest = (2 * (lanes - 1)).next_power_of_two();
-    let is_roomy =
-        vectors >= 8 * fewest && problem.shape.outer >= 32 * problem.device.multiprocessors;
-    if problem.device.emulated && is_roomy && problem.alignment != Alignment::Mixed {
-        return problem.in_registers(long(Access::Ragged, 4), 1, fewest);
-    }
+    let fewest = problem.fewest_for_ends();
     let whole_vectors = problem.alignment == Alignment::Aligned && vectors * lanes == len;
     let shortest_ragged = if lanes == 8 { fewest } else { fewest / 2 + 1 };
     let is_ragged = problem.alignment != Alignment::Mixed && vectors >= shortest_ragged;
