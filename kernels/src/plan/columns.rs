@@ -90,13 +90,10 @@ fn in_registers(problem: &Problem<'_>, access: Access) -> Option<Plan> {
     let sector = 32 / load_bytes;
     let form =
         short(access, if len <= 4 || len <= 8 && access == Access::Single { 4 } else { many });
+    let largest = if access == Access::Single { MAX_BLOCK } else { 384 };
     // The most columns and threads of a team, in the order of preference.
-    let teams = match access {
-        Access::Single => {
-            [(32, 256), (16, 256), (sector, 256), (16, MAX_BLOCK), (sector, MAX_BLOCK)]
-        }
-        _ => [(32, 256), (8 * sector, 256), (4 * sector, 384), (2 * sector, 384), (sector, 384)],
-    };
+    let teams =
+        [(32, 256), (8 * sector, 256), (4 * sector, 384), (2 * sector, largest), (sector, largest)];
     teams.into_iter().find_map(|(most, threads)| {
         let across = across_for(problem, form, (sector.max(4), most.clamp(1, 32)), 80);
         let along = along_for(len.div_ceil(form.loads), across);

@@ -116,7 +116,9 @@ fn parts(problem: &Problem<'_>, tiles @ (rows, bytes): (usize, usize), vectors: 
     }
     // Nothing beats small blocks that hold all the rows in registers at once.
     let in_registers = vectors.div_ceil(4 * 128).next_power_of_two();
-    if in_registers <= problem.widest_cluster(rows) && rows * in_registers <= 4 * multiprocessors {
+    // Four blocks of 16-bit elements fill a multiprocessor, and clusters may not reach every one.
+    let most = if is_wide(problem) { 4 } else { 3 } * multiprocessors;
+    if in_registers <= problem.widest_cluster(rows) && rows * in_registers <= most {
         return in_registers;
     }
     let share = 32 * KIB;
@@ -140,6 +142,7 @@ fn clustered(problem: &Problem<'_>, tiles @ (rows, bytes): (usize, usize), vecto
         ..=512 => 128,
         513..=1024 if alone || is_wide => 256,
         513..=1792 if !alone && !is_wide => 128,
+        1537..=2048 if alone && !is_wide && !heavy => MAX_BLOCK,
         1025..=2048 if in_pairs && is_wide => 128,
         _ if bytes <= parts * if alone && parts > 2 { 32 } else { 80 } * KIB => 256,
         _ => MAX_BLOCK,

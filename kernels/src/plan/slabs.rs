@@ -42,7 +42,7 @@ fn clustered(problem: &Problem<'_>) -> Plan {
         (problem.tiles(FORM, 1), problem.shape);
     let multiprocessors = problem.device.multiprocessors;
     let wish =
-        Wish { share: (56 + 2 * inner) * KIB, least: 6 * KIB, blocks: 3 * multiprocessors / 2 };
+        Wish { share: (56 + 2 * inner) * KIB, least: 4 * KIB, blocks: 3 * multiprocessors / 2 };
     let parts = problem.parts(tiles, wish);
     let (share, alone) = (bytes / parts, slabs * parts <= multiprocessors);
     // A larger share is better read twice by blocks that overlap.
