@@ -35,7 +35,7 @@ pub fn choose(problem: &Problem<'_>) -> Plan {
         return plan;
     }
     if is_ragged {
-        return ragged(problem, vectors, fewest);
+        return brief(Access::Ragged, 2, 32, 6).unwrap_or_else(|| ragged(problem, vectors, fewest));
     }
     match brief(Access::Single, 4, 32, 6)
         .filter(|plan| len <= 4 || is_full(len, plan.tiling.along, 4))
