@@ -17,6 +17,16 @@ fn m1_every_width_up_to_4100() -> Result<()> {
     Ok(())
 }
 
+fn in_every_precision(shape: [usize; 3]) -> Result<()> {
+    for log in [false, true] {
+        let case = Case { log, ..Case::new(shape) };
+        case.check::<f32, f32>().and(case.check::<f64, f64>())?;
+        case.check::<f16, f16>().and(case.check::<bf16, bf16>())?;
+        case.check::<f16, f32>().and(case.check::<bf16, f32>())?;
+    }
+    Ok(())
+}
+
 #[test]
 fn every_precision_on_every_kind_of_shape() -> Result<()> {
     let _fixture = setup()?;
@@ -29,24 +39,15 @@ fn every_precision_on_every_kind_of_shape() -> Result<()> {
         [2, 5003, 1],
         [1, 70_000, 1],
     ];
-    let inner = [
-        [3, 21, 256],
-        [2, 700, 4],
-        [1, 300, 33],
-        [40, 5, 3],
-        [1, 9000, 8],
-        [3, 5003, 7],
-        [1, 2100, 132],
-    ];
-    for (shape, log) in
-        rows.into_iter().chain(inner).flat_map(|shape| [(shape, false), (shape, true)])
-    {
-        let case = Case { log, ..Case::new(shape) };
-        case.check::<f32, f32>().and(case.check::<f64, f64>())?;
-        case.check::<f16, f16>().and(case.check::<bf16, bf16>())?;
-        case.check::<f16, f32>().and(case.check::<bf16, f32>())?;
-    }
-    Ok(())
+    let inner = [[3, 21, 256], [2, 700, 4], [1, 300, 33], [40, 5, 3], [1, 9000, 8], [3, 5003, 7]];
+    rows.into_iter().chain(inner).try_for_each(in_every_precision)
+}
+
+/// Apart from the shapes above, since synccheck cannot run it.
+#[test]
+fn more_clusters_of_sixteen_than_fit_at_once() -> Result<()> {
+    let _fixture = setup()?;
+    in_every_precision([1, 2100, 132])
 }
 
 #[test]

@@ -39,8 +39,9 @@ impl Case {
 
     /// Forward and backward, on random data.
     pub fn check<X: Precision<Y> + Exact, Y: Exact>(&self) -> Result<()> {
-        let y = self.forward::<X, Y>(&self.random(1, 12.0))?;
-        self.backward::<X, Y>(&y, &self.random(2, 2.0)).map(drop)
+        self.forward::<X, Y>(&self.random(1, 12.0))
+            .and_then(|y| self.backward::<X, Y>(&y, &self.random(2, 2.0)).map(drop))
+            .inspect_err(|_| eprintln!("in {self:?} {}", std::any::type_name::<(X, Y)>()))
     }
 
     pub fn forward<X: Precision<Y> + Exact, Y: Exact>(&self, x: &[X]) -> Result<Vec<Y>> {
