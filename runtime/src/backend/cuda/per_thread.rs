@@ -1,7 +1,7 @@
 //! Waits for an adopted per-thread default stream before its thread ends.
 //!
-//! The driver does that too, just after. But once stream-ordered allocation is in use, driver 580
-//! deadlocks there if the stream still has work, in CUDA C++ as well.
+//! The driver does that too, just after. But driver 580 deadlocks there if the stream has allocated
+//! and still has work, in CUDA C++ as well.
 
 use std::cell::RefCell;
 
