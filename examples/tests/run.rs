@@ -12,7 +12,7 @@ use safetensors::{Dtype, SafeTensors};
 
 /// `cargo test` builds the examples beside the folder of the tests.
 fn example(name: &str, arguments: &[&str], folder: &Path) -> Output {
-    // A GPU's driver is slow to make many contexts at once, and can refuse them.
+    // A GPU's driver is very slow to make many contexts at once, or one with many queues.
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
     let binary = env::current_exe().unwrap().with_file_name("../examples").join(name);

@@ -33,7 +33,7 @@ pub fn all(shape: Shape, sizes: Sizes, device: &Properties) -> Vec<Plan> {
     plans
 }
 
-/// Leaves out what never wins. Single elements beat vectors only where few threads have work.
+/// Leaves out what seldom wins. Single elements beat vectors only where few threads have work.
 fn suits(form: Form, Shape { outer, len, inner }: Shape) -> bool {
     let has_vectors = if inner == 1 { len > 2048 } else { inner.is_multiple_of(4) };
     match form.access {

@@ -43,9 +43,9 @@ fn every_precision_on_every_kind_of_shape() -> Result<()> {
     rows.into_iter().chain(inner).try_for_each(in_every_precision)
 }
 
-/// Apart from the shapes above, since synccheck cannot run it.
+/// That is an H100's plan for this shape, which stands apart since synccheck cannot run it.
 #[test]
-fn more_clusters_of_sixteen_than_fit_at_once() -> Result<()> {
+fn nine_clusters_of_sixteen() -> Result<()> {
     let _fixture = setup()?;
     in_every_precision([1, 2100, 132])
 }
